@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace einjit {
+
+using ValueId = int32_t;
+inline constexpr ValueId kNoValue = -1;
+inline constexpr int64_t kUnknown = -1;
+
+// What is known of a value before it is computed. The rank always is; an extent may be kUnknown.
+struct ValueInfo {
+  DType dtype = DType::kFloat32;
+  Dims shape;
+  // The elements of a small integer value of rank 0 or 1 that follows from shapes and constants.
+  std::optional<std::vector<std::optional<int64_t>>> elements;
+};
+
+enum class OpKind : uint8_t {
+  kInput,
+  kConstant,
+  kGetVarShape,
+  kReduce,
+  kRemoveAxis,
+  kAddAxis,
+  kDimshuffle,
+  kReshape,
+  kBroadcast,
+  kConcat,
+  kSubtensor,
+  kSetSubtensor,
+  kDiagonal,
+  kMatrixMul,
+  kBatchedMatrixMul,
+  kEinsum,
+  kElemwise,
+  kTypeCvt,
+  kIota,
+  kStopGradient,
+  kCustomGrad,
+};
+
+// An op's parameters in a form that printing, comparing, storing and binding can all use.
+struct Attribute {
+  std::string name;
+  std::variant<std::monostate, bool, int64_t, std::string, Dims, Tensor> value;
+};
+
+class Derivation;
+
+// What an op means. Ops are immutable, have one result, and are shared between graphs.
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual OpKind kind() const = 0;
+  virtual std::vector<Attribute> attributes() const = 0;
+
+  // Throws ValueError or TypeError for inputs that the op does not take.
+  virtual ValueInfo infer(std::span<const ValueInfo* const> inputs) const = 0;
+
+  // The plain reference. Tensors of a half type are passed and returned in their carrier type.
+  virtual Tensor evaluate(std::span<const Tensor> inputs, const ValueInfo& result) const = 0;
+
+  // Derivatives, built from ordinary ops. kNoValue stands for zero.
+  virtual ValueId vjp(Derivation& node, ValueId cotangent, int input) const = 0;
+  virtual ValueId jvp(Derivation& node, std::span<const ValueId> tangents) const = 0;
+};
+
+using OpPtr = std::shared_ptr<const Op>;
+
+std::string_view name_of(OpKind kind);
+
+}  // namespace einjit

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/dtype.h"
+
+namespace einjit {
+
+// NumPy's meanings throughout: integers wrap, max and min propagate NaN, and on bool, add is "or"
+// and multiply is "and". And, or, xor and not are bitwise.
+enum class Pointwise : uint8_t {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kFloorDiv,
+  kMod,
+  kPow,
+  kMax,
+  kMin,
+  kLt,
+  kLe,
+  kEq,
+  kNe,
+  kGe,
+  kGt,
+  kAnd,
+  kOr,
+  kXor,
+  kNot,
+  kNeg,
+  kAbs,
+  kSign,
+  kFloor,
+  kCeil,
+  kRound,
+  kRelu,
+  kConj,
+  kReal,
+  kImag,
+  kExp,
+  kLog,
+  kLog1p,
+  kExpm1,
+  kSqrt,
+  kRsqrt,
+  kTanh,
+  kSigmoid,
+  kErf,
+  kSin,
+  kCos,
+  kWhere,
+  kFma3,
+  kFma4,
+  kSwitchGt0,
+  kAbsGrad,
+  kCondLeqMov,
+};
+
+int arity_of(Pointwise mode);
+std::string_view name_of(Pointwise mode);
+
+// Arguments are cast to `argument` (but kWhere's first, to bool), and the op gives `result`.
+struct PointwiseTypes {
+  DType argument;
+  DType result;
+};
+// Throws TypeError where the mode is not defined for the types.
+PointwiseTypes resolve_types(Pointwise mode, std::span<const DType> arguments);
+
+// Applies a mode to `count` dense, aligned elements of `argument` type, which is never a half
+// type. `result` may be one of the arguments when their item sizes are equal.
+using PointwiseLoop = void (*)(const void* const* arguments, void* result, int64_t count);
+PointwiseLoop pointwise_loop(Pointwise mode, DType argument);
+
+// Casts `count` elements as NumPy's unsafe cast does. Any alignment; strides in bytes.
+using ConvertLoop = void (*)(const char* from, int64_t from_stride, char* to, int64_t to_stride,
+                             int64_t count);
+ConvertLoop convert_loop(DType from, DType to);
+
+// Reverses the byte order of `count` dense elements in place.
+void swap_bytes(DType dtype, char* data, int64_t count);
+
+}  // namespace einjit

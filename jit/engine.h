@@ -1,0 +1,15 @@
+#pragma once
+
+#include "jit/plan/plan.h"
+#include "ops/einsum/build.h"
+
+// The cached entry points that the bindings and the C++ API share.
+namespace einjit::jit {
+
+// Spellings of one equation share one graph.
+GraphPtr einsum_graph(const Equation& equation, DType dtype, Strategy strategy = Strategy::kMatmul);
+
+// The plan for any gopt level: tuned at 3, checked against the interpreter when negative.
+PlanPtr plan_for(const GraphPtr& graph, const PlanRequest& request);
+
+}  // namespace einjit::jit

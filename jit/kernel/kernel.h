@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "jit/kernel/nest.h"
+#include "jit/runtime/config.h"
+
+namespace einjit::jit {
+
+// A compiled nest. Immutable: any number of threads may call it at once. A call never throws.
+class Kernel {
+ public:
+  // `pointers` has the inputs, then the output, then `scratch_bytes` of 64-byte aligned memory.
+  using Entry = void (*)(char* const* pointers, int64_t accumulate, const Kernel* self);
+
+  virtual ~Kernel() = default;
+
+  void operator()(char* const* pointers, bool accumulate) const {
+    entry_(pointers, accumulate ? 1 : 0, this);
+  }
+  Backend backend() const { return backend_; }
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+  int64_t cached_bytes() const { return cached_bytes_; }
+
+ protected:
+  Entry entry_ = nullptr;
+  Backend backend_ = Backend::kPortable;
+  int64_t scratch_bytes_ = 0;
+  int64_t cached_bytes_ = 0;
+};
+
+using KernelPtr = std::shared_ptr<const Kernel>;
+
+// Runs every nest. A sum of a product of two unconverted loads is fast when each operand's stride
+// along the vector axis is one element or 0.
+KernelPtr compile_portable(const Nest& nest, const Tiling& tiling);
+
+// These give null, and say why in `declined`, for a nest that they cannot run.
+KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, std::string& declined);
+KernelPtr compile_onednn(const Nest& nest, std::string& declined);
+
+// Whether the nest has the form and types of a oneDNN matmul. Loads nothing.
+bool has_onednn_form(const Nest& nest);
+// The version of oneDNN in use, or why there is none. Loads it.
+std::string onednn_status();
+
+}  // namespace einjit::jit

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "core/layout.h"
+#include "jit/ir/expr.h"
+
+namespace einjit::jit {
+
+// Strides in bytes, one per loop axis. Nothing is promised about alignment.
+struct Operand {
+  DType dtype = DType::kFloat32;
+  bool swapped = false;
+  Dims strides;
+
+  bool operator==(const Operand&) const = default;
+};
+
+// What one kernel computes, on one thread: output = fold of body(inputs), over the axes along
+// which the output's stride is 0. The fold runs in the body's dtype and in any order, and the
+// store converts. There may be no axes; every extent is at least 1.
+//
+// A kernel reads and writes no byte outside the elements that the nest names. When nothing is
+// folded, an input may be the output itself.
+struct Nest {
+  Dims extents;
+  std::vector<Operand> inputs;
+  Operand output;
+  Expr body;
+  Fold fold = Fold::kSum;
+  // Whether a call may ask to fold into what the output holds. The output then has the body's
+  // dtype, in native byte order.
+  bool may_accumulate = false;
+
+  int rank() const { return static_cast<int>(extents.size()); }
+  bool folds(int axis) const { return output.strides[axis] == 0; }
+  bool operator==(const Nest&) const = default;
+};
+
+// How to run a nest. It never changes the meaning, so a back end may ignore any of it.
+// The loops run in the nest's order, outermost first, with the folded ones innermost.
+struct Tiling {
+  int vector_axis = -1;  // -1 for scalar code.
+  int vector_bytes = 16;
+  std::vector<int> unroll;  // Per axis; along the vector axis, in vectors.
+  int partial_sums = 1;     // Independent accumulators for each output element.
+  // Per input and then the output: how many bytes ahead to prefetch, or 0.
+  Dims prefetch;
+  bool stream_output = false;  // Store whole aligned vectors around the cache.
+
+  bool operator==(const Tiling&) const = default;
+};
+
+}  // namespace einjit::jit

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/graph.h"
+#include "jit/plan/choices.h"
+#include "jit/plan/request.h"
+
+namespace einjit::jit {
+
+// A buffer as a step reads or writes it.
+struct OperandReport {
+  std::string name;    // "in0", "out0", "t3" or "const2".
+  std::string labels;  // One character per loop axis that moves it, outermost in memory first.
+  Dims shape;          // Those axes' extents.
+};
+
+// One launch. A fused step lists what it runs on each slice as its `parts`.
+struct StepReport {
+  std::string kind;     // "contraction", "reduction", "pointwise", "copy" or "fused".
+  std::string backend;  // "xbyak", "onednn" or "portable".
+  std::string formula;  // "ab,bc->ac".
+  std::string sizes;    // "a=64 b=32 c=8".
+  std::string kernel;   // The schedule, in words.
+  std::vector<OperandReport> inputs;
+  std::vector<OperandReport> outputs;
+  double flops = 0;
+  double bytes = 0;  // Operands and results, each moved once.
+  double estimated_seconds = 0;
+  std::vector<StepReport> parts;
+};
+
+// A graph compiled for one request. Immutable: any number of threads may run it at once.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  // Pointers to the first element of each input and output. Throws MemoryError or Interrupted.
+  virtual void run(char* const* inputs, char* const* outputs) const = 0;
+  // Runs once, and gives the seconds that each step took.
+  virtual std::vector<double> profile(char* const* inputs, char* const* outputs) const = 0;
+  virtual std::vector<StepReport> steps() const = 0;
+
+  struct Summary {
+    std::vector<Layout> outputs;
+    double flops = 0;
+    double naive_flops = 0;  // Of each contraction as one loop nest.
+    double estimated_seconds = 0;
+    int64_t peak_bytes = 0;    // Intermediates and scratch memory.
+    int64_t cached_bytes = 0;  // What keeping the plan costs, its code included.
+  };
+  const Summary& summary() const { return summary_; }
+
+ protected:
+  Summary summary_;
+};
+
+using PlanPtr = std::shared_ptr<const Plan>;
+
+// Compiles at level 0, 1 or 2; higher levels compile as 2 does.
+PlanPtr compile(const Graph& graph, const PlanRequest& request, Choices& choices);
+
+}  // namespace einjit::jit

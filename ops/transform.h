@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/graph.h"
+
+namespace einjit {
+
+// Copies `callee` into `graph` and returns its outputs. Those with no gradient stop it.
+std::vector<ValueId> inline_graph(Graph& graph, const Graph& callee,
+                                  std::span<const ValueId> arguments);
+
+// Removes common and dead nodes. Inputs always stay.
+Graph simplify(const Graph& graph);
+
+// Replaces each Einsum node by primitive ops. `inputs` gives ranks and dtypes.
+Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs);
+
+// Gives `forward` a gradient of its own. `backward` takes forward's inputs, then a cotangent per
+// output, and returns a gradient per input; `output_has_grad` is false where there is none.
+Graph with_custom_grad(const Graph& forward, GraphPtr backward);
+
+// Derivatives need the inputs' ranks and dtypes; the result serves all sizes, but those that
+// `inputs` states. Complex gradients follow PyTorch's convention.
+//
+// The reverse graph takes the inputs, then a cotangent for each of `outputs`, and returns the
+// gradient of each of `wanted`, in that input's shape and dtype.
+Graph vjp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> wanted,
+                std::span<const int> outputs);
+
+// The forward graph takes the inputs, then a tangent for each of `moved`, and returns the tangent
+// of every output.
+Graph jvp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> moved);
+
+// A versioned byte format. `deserialize` throws ValueError for anything malformed.
+std::string serialize(const Graph& graph);
+Graph deserialize(std::string_view bytes);
+
+}  // namespace einjit
