@@ -1,0 +1,17 @@
+include(${PROJECT_SOURCE_DIR}/third_party/googletest.cmake)
+
+# Each folder with a *_test.cpp becomes the program <folder>_tests.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+file(GLOB folders LIST_DIRECTORIES true CONFIGURE_DEPENDS *)
+foreach(folder IN LISTS folders)
+  file(GLOB tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(NOT tests)
+    continue()
+  endif()
+  file(GLOB test_sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  cmake_path(GET folder FILENAME area)
+  add_executable(${area}_tests ${test_sources})
+  target_compile_options(${area}_tests PRIVATE -O0)
+  target_link_libraries(${area}_tests PRIVATE einjit_engine GTest::gtest_main)
+  add_test(NAME ${area} COMMAND ${area}_tests --gtest_brief=1)
+endforeach()
