@@ -1,0 +1,179 @@
+"""The native half of einjit. A dtype is its NumPy name; a value is its node's index."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, final
+
+from numpy.typing import DTypeLike, NDArray
+
+_Extent: TypeAlias = int | str | None
+_Capsule: TypeAlias = object
+
+@final
+class ValueInfo:
+    """What is known of a value before it is computed. `None` is an unknown extent or element."""
+
+    def __init__(self, dtype: str, shape: Sequence[int | None]) -> None: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int | None, ...]: ...
+    @property
+    def elements(self) -> list[int | None] | None: ...
+
+@final
+class Op:
+    """`einjit.ops` converts: `op._native()` and `ops._from_native(op)`."""
+
+    def __init__(self, name: str, attributes: dict[str, Any]) -> None: ...
+    @staticmethod
+    def constant(value: NDArray[Any], dtype: str) -> Op: ...
+    @property
+    def name(self) -> str: ...
+    def attributes(self) -> dict[str, Any]:
+        """A bfloat16 constant's `value` comes as float32; its `dtype` says what it is."""
+
+@final
+class Graph:
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def equation(self) -> str:
+        """The canonical spelling when the whole graph is one einsum, else empty."""
+    @property
+    def inputs(self) -> list[int]: ...
+    @property
+    def outputs(self) -> list[int]: ...
+    @property
+    def output_has_grad(self) -> list[bool]: ...
+    def nodes(self) -> list[tuple[Op, list[int], str]]:
+        """Each value's op, arguments and origin, inputs and constants included."""
+    def infer(self, inputs: Sequence[ValueInfo]) -> list[ValueInfo]: ...
+    def simplify(self) -> Graph: ...
+    def expand_einsums(self, inputs: Sequence[ValueInfo]) -> Graph: ...
+    def with_custom_grad(self, backward: Graph) -> Graph: ...
+    def vjp(
+        self, inputs: Sequence[ValueInfo], wanted: Sequence[int], outputs: Sequence[int]
+    ) -> Graph: ...
+    def jvp(self, inputs: Sequence[ValueInfo], moved: Sequence[int]) -> Graph: ...
+    def interned(self) -> Graph:
+        """The cached graph that equals this one, so that the two share their plans."""
+    def serialize(self) -> bytes: ...
+    @staticmethod
+    def deserialize(data: bytes) -> Graph: ...
+
+@final
+class GraphBuilder:
+    """Builds a graph node by node. A node whose arguments are all known is inferred at once."""
+
+    def __init__(self, name: str, dtype: str) -> None: ...
+    def add_input(
+        self, info: ValueInfo | None = None, *, cast: str | None = None, ndim: int | None = None
+    ) -> int: ...
+    def add(self, op: Op, arguments: Sequence[int], origin: str = "") -> int: ...
+    def inline(self, callee: Graph, arguments: Sequence[int]) -> list[int]: ...
+    def add_einsum(
+        self,
+        equation: str,
+        ndims: Sequence[int],
+        operands: Sequence[int],
+        strategy: str = "matmul",
+        path: Sequence[Sequence[int]] | None = None,
+    ) -> int:
+        """Adds an einsum's primitive ops, along a path in `contraction_path`'s form."""
+    def info(self, value: int) -> ValueInfo | None: ...
+    def finish(self, outputs: Sequence[int], has_grad: Sequence[bool] | None = None) -> Graph:
+        """The graph so far. The builder may go on."""
+
+@final
+class OperandReport:
+    name: str
+    labels: str
+    shape: list[int]
+
+@final
+class StepReport:
+    kind: str
+    backend: str
+    formula: str
+    sizes: str
+    kernel: str
+    inputs: list[OperandReport]
+    outputs: list[OperandReport]
+    flops: float
+    bytes: float
+    estimated_seconds: float
+    parts: list[StepReport]
+
+@final
+class Plan:
+    flops: float
+    naive_flops: float
+    estimated_seconds: float
+    peak_bytes: int
+    outputs: list[ValueInfo]
+    def steps(self) -> list[StepReport]: ...
+    def profile(self, operands: Sequence[NDArray[Any]]) -> list[float]: ...
+
+def einsum(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    casting: str = "safe",
+    optimize: Any = True,
+    gopt_level: int | None = 2,
+    precision: str = "default",
+    memory_limit: int | None = None,
+) -> Any: ...
+def einsum_dlpack(subscripts: str, /, *operands: _Capsule, **keywords: Any) -> _Capsule:
+    """einsum from DLPack capsules to a capsule, which is never a view, on PyTorch's threads."""
+
+def run(graph: Graph, operands: Sequence[Any], gopt_level: int | None, /) -> Any:
+    """A tuple of arrays, or NotImplemented unless all operands are plain NumPy arrays.
+
+    A level of None runs the interpreter.
+    """
+
+def run_dlpack(
+    graph: Graph, operands: Sequence[_Capsule], gopt_level: int | None, /
+) -> tuple[_Capsule, ...]:
+    """`run` from DLPack capsules to capsules, on PyTorch's threads."""
+
+def plan_graph(
+    graph: Graph,
+    operands: Sequence[NDArray[Any] | ValueInfo],
+    gopt_level: int,
+    precision: str = "default",
+    memory_limit: int | None = None,
+) -> Plan: ...
+def plan_einsum(
+    subscripts: str, /, *operands: NDArray[Any] | ValueInfo, **keywords: Any
+) -> Plan: ...
+def einsum_graph(
+    equation: str, ndims: Sequence[int] | None, dtype: str, strategy: str
+) -> Graph: ...
+def bind_equation(equation: str, ndims: Sequence[int] | None) -> tuple[list[list[int]], list[int]]:
+    """The operands' and the output's labels, numbered from 0, with ellipses expanded."""
+
+def label_extents(equation: str, shapes: Sequence[Sequence[int]]) -> list[int]:
+    """The extent of each of `bind_equation`'s labels. Raises as einsum does."""
+
+def contraction_path(
+    equation: str, shapes: Sequence[Sequence[int]], dtype: str = "float64"
+) -> list[list[int]]:
+    """The order for these sizes. Each step's result takes the next operand number."""
+
+def einsum_shape(equation: str, shapes: Sequence[Sequence[_Extent]]) -> list[_Extent]: ...
+def normalize(equation: str, ndims: Sequence[int] | None, short: bool) -> str: ...
+def promote(dtypes: Sequence[str]) -> str: ...
+def format_bytes(count: float) -> str: ...
+def cache_info() -> dict[str, int]: ...
+def cache_clear() -> None: ...
+def get_num_threads() -> int: ...
+def set_num_threads(count: int) -> None: ...
+def configuration() -> dict[str, Any]: ...
+def numpy_einsum(original: Callable[..., Any], active: list[bool]) -> Callable[..., Any]: ...
