@@ -1,0 +1,3 @@
+from .einsum import main
+
+raise SystemExit(main())

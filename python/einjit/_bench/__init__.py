@@ -1,0 +1,1 @@
+"""Times einjit beside other libraries, for `einjit bench` and the benchmark suite."""
