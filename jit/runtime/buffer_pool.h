@@ -10,6 +10,12 @@ namespace einjit::jit {
 char* allocate_block(int64_t bytes);
 void release_block(char* block, int64_t bytes) noexcept;
 
+// The pool keeps only what the cache's entries leave of EINJIT_CACHE_BYTES.
+void set_bytes_of_entries(int64_t bytes);
+void trim_pool();
+void empty_pool();
+int64_t pooled_bytes();
+
 class Block {
  public:
   explicit Block(int64_t bytes) : data_(allocate_block(bytes)), bytes_(bytes) {}

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace einjit::jit {
 
@@ -35,6 +36,13 @@ const Config& config();
 
 // For tests: replaces the configuration and clears the caches. No call may be running.
 void set_config(const Config& replacement);
+
+// Switches to the portable kernels for good, with one warning.
+void note_executable_memory_refused();
+
+// A folder to search for oneDNN before the system's, such as a Python environment's lib/.
+void add_library_folder(std::string folder);
+std::vector<std::string> library_folders();
 
 // Prints a line to stderr. Callers check `config().debug` first.
 void debug_log(std::string_view line);

@@ -4,8 +4,40 @@
 
 namespace einjit::jit {
 
+inline constexpr int kMaxThreads = 1024;
+
+// What a call on this thread may use. Setting a count outside 1 to kMaxThreads is a ValueError.
 int num_threads();
 void set_num_threads(int count);
+
+// While it lives, calls on this thread use at most `count` threads. It is for hosts that already
+// run one call per core.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int count);
+  ~ThreadLimit();
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+
+ private:
+  int outer_;
+};
+// The same without a scope: 0 lifts the limit. Gives the previous one.
+int exchange_thread_limit(int count);
+
+// While it lives, and if `enabled`, this thread's tasks run on the team of the OpenMP runtime that
+// the process has loaded, whose threads may still be spinning after their own work. Without such a
+// team, and in a forked child, our pool runs them as usual.
+class OpenMpTeamScope {
+ public:
+  explicit OpenMpTeamScope(bool enabled = true);
+  ~OpenMpTeamScope();
+  OpenMpTeamScope(const OpenMpTeamScope&) = delete;
+  OpenMpTeamScope& operator=(const OpenMpTeamScope&) = delete;
+
+ private:
+  bool outer_;
+};
 
 using TaskFunction = void (*)(const void* context, int64_t task, int worker);
 void run_tasks(int64_t tasks, int workers, TaskFunction function, const void* context);
