@@ -1,0 +1,92 @@
+#include "jit/x64/vector_code.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace einjit::jit::x64 {
+namespace {
+
+uint64_t hash_of(const Instruction& instruction) {
+  constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t hash = static_cast<uint64_t>(instruction.opcode) + (instruction.location.operand << 8);
+  for (const Value arg : instruction.args) hash = (hash * 1021) + arg;
+  hash = (hash * kMultiplier) + instruction.immediate;
+  hash = (hash * kMultiplier) + instruction.location.offset;
+  return (hash * kMultiplier) >> 32;
+}
+
+}  // namespace
+
+Value& VectorCode::slot_for(const Instruction& instruction) {
+  const size_t mask = table_.size() - 1;
+  size_t index = hash_of(instruction) & mask;
+  while (table_[index] != kNone && instructions_[table_[index]] != instruction) {
+    index = (index + 1) & mask;
+  }
+  return table_[index];
+}
+
+Value VectorCode::issue(Instruction instruction) {
+  if (instruction.width == 0) {
+    instruction.width = format_.width;
+    instruction.is_double = format_.is_double;
+  }
+  if (2 * instructions_.size() >= table_.size()) {
+    table_.assign(std::max<size_t>(256, 4 * table_.size()), kNone);
+    instructions_.reserve(table_.size() / 2);
+    for (Value value = 0; value < std::ssize(instructions_); ++value) {
+      if (instructions_[value].target < 0) slot_for(instructions_[value]) = value;
+    }
+  }
+  Value& slot = slot_for(instruction);
+  if (slot == kNone) {
+    slot = static_cast<Value>(instructions_.size());
+    instructions_.push_back(instruction);
+  }
+  return slot;
+}
+
+Value VectorCode::constant(double value) {
+  return constant_bits(is_double() ? std::bit_cast<uint64_t>(value)
+                                   : std::bit_cast<uint32_t>(static_cast<float>(value)));
+}
+
+Value VectorCode::constant_bits(uint64_t lane) {
+  return constant_pattern(&lane, format_.lane_bytes());
+}
+
+Value VectorCode::constant_pattern(const void* pattern, int bytes) {
+  Bytes repeated{};
+  for (int at = 0; at < 64; at += bytes) std::memcpy(&repeated[at], pattern, bytes);
+  const int64_t index = std::ranges::find(constants_, repeated) - constants_.begin();
+  if (index == std::ssize(constants_)) constants_.push_back(repeated);
+  return op(Opcode::kConstant, kNone, kNone, kNone, index);
+}
+
+Value VectorCode::convert(Conversion conversion, Value a, int wider_bytes) {
+  return issue({.opcode = Opcode::kConvert,
+                .width = static_cast<uint8_t>(register_width(wider_bytes)),
+                .immediate = static_cast<int>(conversion),
+                .args = {a, kNone, kNone, kNone}});
+}
+
+Value VectorCode::assign(int target, Value value) {
+  // Only the newest instruction can be redirected: an older one's register may be read since.
+  const Instruction& producer = instructions_[value];
+  const bool redirect = value + 1 == std::ssize(instructions_) && producer.target < 0 &&
+                        producer.opcode >= Opcode::kAdd && producer.opcode <= Opcode::kSelect;
+  if (redirect) {
+    instructions_[value].target = target;
+    return value;
+  }
+  const Instruction move{.opcode = Opcode::kMove,
+                         .is_double = producer.is_double,
+                         .width = producer.width,
+                         .target = target,
+                         .args = {value, kNone, kNone, kNone}};
+  instructions_.push_back(move);
+  return static_cast<Value>(instructions_.size()) - 1;
+}
+
+}  // namespace einjit::jit::x64
