@@ -26,7 +26,10 @@ struct Graph {
   std::vector<bool> output_has_grad;
   // Set when the whole graph is one einsum of its inputs: the canonical spelling, with no ellipsis.
   std::string equation;
+  // That einsum as one op. It checks the inputs first, so that a size error names a label.
+  OpPtr einsum;
 
+  // An Input node must also be listed in `inputs`.
   ValueId add(OpPtr op, std::vector<ValueId> arguments, std::string origin = {});
 };
 

@@ -23,6 +23,14 @@ struct ValueInfo {
   std::optional<std::vector<std::optional<int64_t>>> elements;
 };
 
+inline constexpr int64_t kMaxElements = 256;
+
+bool all_known(std::span<const int64_t> shape);
+bool may_have_elements(DType dtype, const Dims& shape);
+ValueInfo info_of(const Tensor& value);
+// The elements, when every one is known.
+std::optional<Dims> known_elements(const ValueInfo& info);
+
 enum class OpKind : uint8_t {
   kInput,
   kConstant,
@@ -77,5 +85,11 @@ class Op {
 using OpPtr = std::shared_ptr<const Op>;
 
 std::string_view name_of(OpKind kind);
+
+// Whether the input is a shape or an index, whose elements decide the result's shape.
+bool is_shape_input(OpKind kind, size_t input);
+
+// `Reduce(mode="sum", axis=1)`.
+std::string to_string(const Op& op);
 
 }  // namespace einjit

@@ -61,6 +61,10 @@ enum class Pointwise : uint8_t {
 
 int arity_of(Pointwise mode);
 std::string_view name_of(Pointwise mode);
+Pointwise parse_pointwise(std::string_view name);  // Throws ValueError for an unknown name.
+
+// NumPy's promotion of several types, which does not depend on their order.
+DType promote_all(std::span<const DType> dtypes);
 
 // Arguments are cast to `argument` (but kWhere's first, to bool), and the op gives `result`.
 struct PointwiseTypes {

@@ -19,6 +19,13 @@ struct Tensor {
   static Tensor scalar(double value, DType dtype);
   static Tensor vector_of(const Dims& values);
 
+  // The same tensor when it has that dtype already, else a converted copy.
+  Tensor as(DType other) const;
+
+  template <class Element>
+  Element* elements() const {
+    return reinterpret_cast<Element*>(data.get());
+  }
   int64_t size() const { return element_count(shape); }
   View view() const { return {data.get(), dense_layout(dtype, shape)}; }
 };

@@ -1,0 +1,62 @@
+#include "core/op.h"
+
+#include <algorithm>
+#include <array>
+
+namespace einjit {
+
+std::string_view name_of(OpKind kind) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"Input",      "Constant",     "GetVarShape",      "Reduce", "RemoveAxis", "AddAxis",
+       "Dimshuffle", "Reshape",      "Broadcast",        "Concat", "Subtensor",  "SetSubtensor",
+       "Diagonal",   "MatrixMul",    "BatchedMatrixMul", "Einsum", "Elemwise",   "TypeCvt",
+       "Iota",       "StopGradient", "CustomGrad"});
+  static_assert(kNames.size() == static_cast<size_t>(OpKind::kCustomGrad) + 1);
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+bool is_shape_input(OpKind kind, size_t input) {
+  switch (kind) {
+    case OpKind::kIota:
+      return true;
+    case OpKind::kReduce:
+    case OpKind::kReshape:
+    case OpKind::kBroadcast:
+    case OpKind::kSubtensor:
+      return input >= 1;
+    case OpKind::kSetSubtensor:
+      return input >= 2;
+    default:
+      return false;
+  }
+}
+
+bool all_known(std::span<const int64_t> shape) {
+  return std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; });
+}
+
+bool may_have_elements(DType dtype, const Dims& shape) {
+  if (!is_integer(dtype) || shape.size() > 1) return false;
+  return shape.empty() || (shape[0] >= 0 && shape[0] <= kMaxElements);
+}
+
+ValueInfo info_of(const Tensor& value) {
+  ValueInfo info{value.dtype, value.shape};
+  if (!may_have_elements(value.dtype, value.shape)) return info;
+  const Tensor wide = value.as(DType::kInt64);
+  info.elements.emplace(wide.elements<int64_t>(), wide.elements<int64_t>() + wide.size());
+  return info;
+}
+
+std::optional<Dims> known_elements(const ValueInfo& info) {
+  if (!info.elements) return std::nullopt;
+  Dims values;
+  values.reserve(info.elements->size());
+  for (const auto& element : *info.elements) {
+    if (!element) return std::nullopt;
+    values.push_back(*element);
+  }
+  return values;
+}
+
+}  // namespace einjit

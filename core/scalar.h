@@ -1,0 +1,252 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "core/element.h"
+
+// Arithmetic on single elements with NumPy's meanings, free of undefined behaviour.
+namespace einjit::scalar {
+
+// Unsigned, and never promoted to int, so that it wraps.
+template <class T>
+using Wrapping = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+
+template <class T>
+T add(T a, T b) {
+  if constexpr (std::integral<T>) {
+    return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+  } else {
+    return a + b;
+  }
+}
+
+template <class T>
+T sub(T a, T b) {
+  if constexpr (std::integral<T>) {
+    return static_cast<T>(static_cast<Wrapping<T>>(a) - static_cast<Wrapping<T>>(b));
+  } else {
+    return a - b;
+  }
+}
+
+template <class T>
+T neg(T a) {
+  if constexpr (std::integral<T>) {
+    return sub(T{}, a);
+  } else {
+    return -a;
+  }
+}
+
+template <class T>
+T mul(T a, T b) {
+  if constexpr (std::same_as<T, bool>) {
+    return a && b;
+  } else if constexpr (Integer<T>) {
+    return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
+  } else if constexpr (Complex<T>) {
+    // std::complex would call a library routine that turns some NaNs into infinities.
+    return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  } else {
+    return a * b;
+  }
+}
+
+template <std::floating_point T>
+T div(T a, T b) {
+  return a / b;
+}
+
+// Smith's method, which does not overflow on the way.
+template <Complex T>
+T div(T a, T b) {
+  if (b == T{}) return {a.real() / std::abs(b.real()), a.imag() / std::abs(b.real())};
+  if (std::abs(b.real()) >= std::abs(b.imag())) {
+    const auto ratio = b.imag() / b.real();
+    const auto scale = b.real() + b.imag() * ratio;
+    return {(a.real() + a.imag() * ratio) / scale, (a.imag() - a.real() * ratio) / scale};
+  }
+  const auto ratio = b.real() / b.imag();
+  const auto scale = b.imag() + b.real() * ratio;
+  return {(a.real() * ratio + a.imag()) / scale, (a.imag() * ratio - a.real()) / scale};
+}
+
+template <Integer T>
+T floor_div(T a, T b) {
+  if (b == 0) return 0;
+  if constexpr (std::is_signed_v<T>) {
+    if (b == -1) return neg(a);
+    if (a % b != 0 && (a < 0) != (b < 0)) return static_cast<T>(a / b - 1);
+  }
+  return static_cast<T>(a / b);
+}
+
+template <Integer T>
+T mod(T a, T b) {
+  return b == 0 ? T{} : sub(a, mul(floor_div(a, b), b));
+}
+
+template <std::floating_point T>
+T mod(T a, T b) {
+  const T rest = std::fmod(a, b);
+  if (rest == 0) return std::copysign(T{}, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Agrees with `mod`, where floor(a / b) may not: 1 // 0.1 is 9.
+template <std::floating_point T>
+T floor_div(T a, T b) {
+  if (b == 0) return a / b;
+  const T rest = std::fmod(a, b);
+  const T borrow = rest != 0 && (rest < 0) != (b < 0) ? 1 : 0;
+  const T quotient = (a - rest) / b - borrow;
+  if (quotient == 0) return std::copysign(T{}, a / b);
+  const T whole = std::floor(quotient);
+  return quotient - whole > T{0.5} ? whole + 1 : whole;
+}
+
+template <class T>
+T repeated_product(T base, uint64_t times) {
+  T result = 1;
+  for (bool first = true; times != 0; times >>= 1, base = mul(base, base)) {
+    if ((times & 1) == 0) continue;
+    result = first ? base : mul(result, base);
+    first = false;
+  }
+  return result;
+}
+
+// A negative power is truncated towards zero.
+template <Integer T>
+T pow(T base, T exponent) {
+  if constexpr (std::is_signed_v<T>) {
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+  }
+  return repeated_product(base, static_cast<uint64_t>(exponent));
+}
+
+template <std::floating_point T>
+T pow(T base, T exponent) {
+  return exponent == 2 ? base * base : std::pow(base, exponent);
+}
+
+template <Complex T>
+T pow(T base, T exponent) {
+  constexpr auto kNan = std::numeric_limits<typename T::value_type>::quiet_NaN();
+  constexpr int kMaxRepeats = 100;
+  if (exponent == T{}) return 1;
+  if (base == T{}) return exponent.real() > 0 ? T{} : T{kNan, kNan};
+  const auto times = std::abs(exponent.real());
+  if (exponent.imag() == 0 && times < kMaxRepeats && times == std::floor(times)) {
+    const T power = repeated_product(base, static_cast<uint64_t>(times));
+    return exponent.real() > 0 ? power : div(T{1}, power);
+  }
+  using Wide = std::complex<double>;
+  return static_cast<T>(std::exp(mul<Wide>(exponent, std::log(Wide{base}))));
+}
+
+template <class T>
+bool is_nan(T a) {
+  if constexpr (Complex<T>) {
+    return std::isnan(a.real()) || std::isnan(a.imag());
+  } else if constexpr (std::floating_point<T>) {
+    return std::isnan(a);
+  } else {
+    return false;
+  }
+}
+
+// Complex numbers are ordered by real part, then by imaginary part.
+template <class T>
+bool lt(T a, T b) {
+  if constexpr (Complex<T>) {
+    if (a.real() == b.real()) return a.imag() < b.imag();
+    return a.real() < b.real() && !is_nan(a) && !is_nan(b);
+  } else {
+    return a < b;
+  }
+}
+
+template <class T>
+bool le(T a, T b) {
+  if constexpr (Complex<T>) {
+    return a == b || lt(a, b);
+  } else {
+    return a <= b;
+  }
+}
+
+template <class T>
+T max(T a, T b) {
+  const T larger = lt(b, a) ? a : b;
+  return is_nan(a) ? a : larger;
+}
+
+template <class T>
+T min(T a, T b) {
+  const T smaller = lt(a, b) ? a : b;
+  return is_nan(a) ? a : smaller;
+}
+
+template <class T>
+auto abs(T a) {
+  if constexpr (std::is_unsigned_v<T>) {
+    return a;
+  } else if constexpr (Integer<T>) {
+    return a < 0 ? neg(a) : a;
+  } else {
+    return std::abs(a);
+  }
+}
+
+template <class T>
+T sign(T a) {
+  return is_nan(a) ? a : static_cast<T>(int{lt(T{}, a)} - int{lt(a, T{})});
+}
+
+template <Complex T>
+T sign(T a) {
+  const bool real_infinite = std::isinf(a.real());
+  if (real_infinite != std::isinf(a.imag())) {
+    return real_infinite ? T{sign(a.real()), 0} : T{0, sign(a.imag())};
+  }
+  return a == T{} ? T{} : a / std::abs(a);
+}
+
+template <std::floating_point T>
+T log1p(T a) {
+  return std::log1p(a);
+}
+
+template <Complex T>
+T log1p(T a) {
+  const double x = a.real();
+  const double y = a.imag();
+  if (!(std::abs(a) < 0.5)) return static_cast<T>(std::log(std::complex<double>{1 + x, y}));
+  return static_cast<T>(std::complex{std::log1p(x * (2 + x) + y * y) / 2, std::atan2(y, 1 + x)});
+}
+
+template <std::floating_point T>
+T expm1(T a) {
+  return std::expm1(a);
+}
+
+template <Complex T>
+T expm1(T a) {
+  const double x = a.real();
+  const double y = a.imag();
+  const double half_sine = std::sin(y / 2);
+  return static_cast<T>(std::complex{std::expm1(x) * std::cos(y) - 2 * half_sine * half_sine,
+                                     std::exp(x) * std::sin(y)});
+}
+
+// The exponential is never of a positive number, so it cannot overflow.
+template <class T>
+T sigmoid(T a) {
+  const bool negative = std::real(a) < 0;
+  const T power = std::exp(negative ? a : -a);
+  return div(negative ? power : T{1}, T{1} + power);
+}
+
+}  // namespace einjit::scalar
