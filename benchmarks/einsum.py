@@ -77,9 +77,7 @@ def _run(workers: Workers, cases: list[Case], options: argparse.Namespace) -> di
                 "name": case.name,
                 "family": case.family,
                 **dataclasses.asdict(problem),
-                **dataclasses.asdict(race),
-                "best_peer": race.best_peer(),
-                "ratio": race.ratio(),
+                **race.as_dict(),
                 "roofline_seconds": roofline and roofline.seconds(problem, path),
             }
         )

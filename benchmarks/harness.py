@@ -9,13 +9,15 @@ import platform
 import re
 import statistics
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from einjit._bench.race import Race
 from einjit._bench.timing import format_seconds
 from einjit._bench.workers import usable_cores
+
+T = TypeVar("T")
 
 _PACKAGES = ("einjit", "numpy", "opt_einsum", "torch", "jax", "pytblis")
 
@@ -85,3 +87,32 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+
+
+def run_races(cases: Mapping[str, T], run: Callable[[T], Race]) -> dict[str, Race]:
+    races = {}
+    for index, (name, case) in enumerate(cases.items()):
+        races[name] = run(case)
+        show_progress(index, len(cases), name, races[name])
+    return races
+
+
+def race_table(races: Mapping[str, Race], contenders: Sequence[str]) -> str:
+    """Each contender's time, and the fastest peer's time over einjit's."""
+    rows = [
+        [case, *(format_time(race.seconds.get(c)) for c in contenders), format_ratio(race.ratio())]
+        for case, race in races.items()
+    ]
+    mean = geometric_mean(race.ratio() for race in races.values())
+    rows.append(["Geometric mean", *[""] * len(contenders), format_ratio(mean)])
+    return markdown_table(["Case", *contenders, "Ratio"], rows)
+
+
+def finish(
+    options: argparse.Namespace, races: Mapping[str, Race], contenders: Sequence[str], **more: Any
+) -> int:
+    """Prints and saves the results. Returns the exit status, which is 1 if einjit failed a case."""
+    cases = [{"name": name, **race.as_dict()} for name, race in races.items()]
+    save(options, {"cases": cases, **more})
+    print(race_table(races, contenders))
+    return int(any("einjit" in race.failures for race in races.values()))

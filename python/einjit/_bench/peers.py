@@ -36,9 +36,12 @@ def find_path(problem: Problem) -> Path:
     if importlib.util.find_spec("opt_einsum"):
         import opt_einsum
 
-        path, _ = opt_einsum.contract_path(
-            problem.equation, *problem.shapes, shapes=True, optimize="auto-hq"
+        search = functools.partial(
+            opt_einsum.contract_path, problem.equation, *problem.shapes, shapes=True
         )
+        # Its exhaustive search can lose to its greedy one where two operands have equal labels.
+        found = (search(optimize=method) for method in ("auto-hq", "greedy"))
+        path, _ = min(found, key=lambda each: each[1].opt_cost)
     else:
         operands = [np.broadcast_to(0.0, shape) for shape in problem.shapes]
         path = np.einsum_path(problem.equation, *operands, optimize=("greedy", sys.maxsize))[0][1:]
@@ -53,11 +56,15 @@ def import_jax() -> Any:
     return jax
 
 
-def compiled_by_jax(function: Callable[..., Any], operands: Sequence[np.ndarray]) -> Call:
+def jitted_by_jax(
+    function: Callable[..., Any], operands: Sequence[np.ndarray], ahead_of_time: bool
+) -> Call:
     jax = import_jax()
     arrays = jax.block_until_ready([jax.device_put(operand) for operand in operands])
-    compiled = jax.jit(function).lower(*arrays).compile()
-    return lambda: compiled(*arrays).block_until_ready()
+    jitted = jax.jit(function)
+    if ahead_of_time:
+        jitted = jitted.lower(*arrays).compile()
+    return lambda: jitted(*arrays).block_until_ready()
 
 
 def _einjit(problem: Problem, path: Path, **options: Any) -> Call:
@@ -92,7 +99,7 @@ def _torch(problem: Problem, path: Path) -> Call:
 
 def _jax(problem: Problem, path: Path) -> Call:
     einsum = functools.partial(import_jax().numpy.einsum, problem.equation, optimize=path)
-    return compiled_by_jax(einsum, problem.operands())
+    return jitted_by_jax(einsum, problem.operands(), ahead_of_time=True)
 
 
 def _tblis(problem: Problem, path: Path) -> Call:

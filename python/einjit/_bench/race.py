@@ -43,6 +43,9 @@ class Race:
             return None
         return self.best_peer_seconds() / self.seconds["einjit"]
 
+    def as_dict(self) -> dict[str, Any]:
+        return {**dataclasses.asdict(self), "best_peer": self.best_peer(), "ratio": self.ratio()}
+
 
 @dataclasses.dataclass
 class Judge:
@@ -67,7 +70,7 @@ class Judge:
             self.race.failures[name] = WRONG
 
 
-def _expected(problem: Problem, path: peers.Path) -> Fingerprint:
+def expected_result(problem: Problem, path: peers.Path) -> Fingerprint:
     return fingerprint(peers.reference(problem, path))
 
 
@@ -79,7 +82,7 @@ def race_einsum(
     budget: float = DEFAULT_BUDGET,
     **einjit_options: Any,
 ) -> Race:
-    expected = workers.run("reference", _expected, problem, path)
+    expected = workers.run("reference", expected_result, problem, path)
     judge = Judge(workers, expected, tolerance_of(problem.dtype), budget)
     for name in contenders:
         time_to_beat = max(judge.race.best_peer_seconds(), _NAIVE_GRACE_SECONDS)
