@@ -3,6 +3,8 @@ project(einjit VERSION 0.1.0 LANGUAGES CXX)
 
 option(EINJIT_BUILD_PYTHON "Build the Python extension" OFF)
 option(EINJIT_BUILD_TESTS "Build the C++ tests" OFF)
+option(EINJIT_BUILD_FUZZERS "Build the fuzzers (needs Clang)" OFF)
+set(EINJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,6 +19,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi)
+include(cmake/instrumentation.cmake)
 
 find_package(Threads REQUIRED)
 if(EINJIT_BUILD_PYTHON)
@@ -33,8 +36,10 @@ if(NOT TARGET einjit_xbyak)
   list(REMOVE_ITEM sources ${x64_sources})
 endif()
 add_library(einjit_engine STATIC ${sources})
+add_library(einjit::einjit ALIAS einjit_engine)
 target_include_directories(einjit_engine PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(einjit_engine PUBLIC cxx_std_20)
 target_link_libraries(einjit_engine PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(TARGET einjit_xbyak)
   target_compile_definitions(einjit_xbyak INTERFACE EINJIT_HAVE_XBYAK)
@@ -49,8 +54,19 @@ endif()
 # These loops rely on the compiler to vectorise them.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   file(GLOB_RECURSE loop_sources jit/portable/*.cpp core/pointwise*.cpp core/convert*.cpp)
-  set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+  set_source_files_properties(${loop_sources} PROPERTIES
+    COMPILE_OPTIONS "-O3;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)
 endif()
+
+# Precompiled headers shorten a build from nothing, but defeat a compiler cache.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+set(standard_headers <algorithm> <cmath> <complex> <functional> <map> <memory> <mutex> <numeric>
+    <optional> <span> <sstream> <string> <unordered_map> <variant> <vector>)
+target_precompile_headers(einjit_engine PRIVATE ${standard_headers})
+
+include(cmake/install.cmake)
 
 if(EINJIT_BUILD_PYTHON)
   add_subdirectory(python)
@@ -58,4 +74,7 @@ endif()
 if(EINJIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+endif()
+if(EINJIT_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz)
 endif()
