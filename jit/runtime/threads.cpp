@@ -27,8 +27,8 @@ int64_t count_from_environment() {
     throw ValueError(concat("EINJIT_NUM_THREADS must be a positive integer, not '", *value, "'"));
   }
   // OpenMP's variable lists a count per level of nesting. A bad one is not ours to refuse.
-  const std::string levels = environment("OMP_NUM_THREADS").value_or("");
-  const int64_t count = parse_count(levels.substr(0, levels.find(','))).value_or(0);
+  const auto levels = environment("OMP_NUM_THREADS");
+  const int64_t count = levels ? parse_count(levels->substr(0, levels->find(','))).value_or(0) : 0;
   return count >= 1 ? count : usable_cpus();
 }
 
