@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "jit/path/cost_model.h"
+#include "jit/path/path.h"
+
+namespace einjit::jit {
+
+// Follows a path step by step, and works out which labels each result keeps.
+class PathWalker {
+ public:
+  explicit PathWalker(const PathProblem& problem);
+
+  // Throws ValueError for an empty step, or a value that does not exist or was used before.
+  StepCost take(std::span<const int> step);
+  // Throws ValueError unless the steps taken have left one result and nothing else.
+  void finish() const;
+
+  // Of a value not yet used, ascending.
+  const std::vector<int>& labels(int value) const { return labels_[value]; }
+
+ private:
+  double elements(const std::vector<int>& labels) const;
+
+  const PathProblem& problem_;
+  path::CostModel model_;
+  std::vector<std::vector<int>> labels_;
+  std::vector<bool> used_;
+  std::vector<int> users_;  // Per label, the unused values that have it, and the output.
+  size_t unused_count_;
+};
+
+}  // namespace einjit::jit
