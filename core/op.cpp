@@ -36,7 +36,7 @@ bool all_known(std::span<const int64_t> shape) {
 }
 
 bool may_have_elements(DType dtype, const Dims& shape) {
-  if (!is_integer(dtype) || shape.size() > 1) return false;
+  if (is_inexact(dtype) || shape.size() > 1) return false;
   return shape.empty() || (shape[0] >= 0 && shape[0] <= kMaxElements);
 }
 

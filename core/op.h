@@ -19,7 +19,7 @@ inline constexpr int64_t kUnknown = -1;
 struct ValueInfo {
   DType dtype = DType::kFloat32;
   Dims shape;
-  // The elements of a small integer value of rank 0 or 1 that follows from shapes and constants.
+  // The elements of a small integer or bool of rank 0 or 1 that follows from shapes and constants.
   std::optional<std::vector<std::optional<int64_t>>> elements;
 };
 

@@ -43,6 +43,11 @@ struct Equation {
 // `ndims` may be absent when there is no ellipsis. Throws ValueError for a wrong count or rank.
 Equation bind_ranks(const WrittenEquation& written, const std::optional<std::vector<int>>& ndims);
 
+Equation bind_shapes(std::string_view text, std::span<const Dims> shapes);
+
+// The equation over any non-negative labels.
+Equation make_equation(std::span<const std::vector<int>> operands, const std::vector<int>& output);
+
 // The canonical spelling, which `parse_equation` reads back.
 std::string to_string(const Equation& equation);
 

@@ -1,0 +1,223 @@
+// From an equation as written to its canonical form.
+#include "ops/einsum/equation.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/error.h"
+#include "ops/einsum/labels.h"
+
+namespace einjit {
+namespace {
+
+using Term = std::vector<WrittenLabel>;
+
+bool has_ellipsis(const Term& term) { return std::ranges::find(term, kEllipsis) != term.end(); }
+
+// The ellipsis, then the labels that appear once, in order.
+Term implicit_output(const std::vector<Term>& operands) {
+  std::unordered_map<WrittenLabel, int64_t> counts;
+  for (const Term& operand : operands) {
+    for (const WrittenLabel label : operand) ++counts[label];
+  }
+  Term output;
+  for (const auto& [label, count] : counts) {
+    if (count == 1 || label == kEllipsis) output.push_back(label);
+  }
+  std::ranges::sort(output);
+  return output;
+}
+
+std::string counted(size_t count, const char* noun) {
+  return concat(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+void check_operand_count(size_t terms, size_t given) {
+  if (terms == given) return;
+  const char* hint = "";
+  if (given > terms) hint = "; is a comma missing?";
+  if (given == 1) hint = "; pass the operands one by one, not as one list";
+  throw ValueError(concat("the equation has ", counted(terms, "operand"), ", but ", given,
+                          given == 1 ? " was" : " were", " given", hint));
+}
+
+void check_form(const WrittenEquation& written) {
+  if (written.operands.empty()) throw ValueError("an einsum needs at least one operand");
+  if (written.operands.size() > kMaxOperands) {
+    throw LimitError(concat("an einsum takes at most ", kMaxOperands, " operands, not ",
+                            written.operands.size()));
+  }
+  const auto check_term = [](const Term& term) {
+    if (std::ranges::count(term, kEllipsis) > 1) {
+      throw ValueError("a term may have only one ellipsis");
+    }
+    if (!term.empty() && std::ranges::min(term) < kEllipsis) {
+      throw ValueError(concat("the label ", std::ranges::min(term), " is negative"));
+    }
+  };
+  std::ranges::for_each(written.operands, check_term);
+  if (written.output) check_term(*written.output);
+  if (const auto bad = find_bad_output(written)) throw ValueError(bad->second);
+}
+
+std::string spell(const Term& term, bool sublist = false) {
+  std::string text;
+  for (const WrittenLabel label : term) {
+    if (sublist && !text.empty()) text += ", ";
+    if (label == kEllipsis) {
+      text += "...";
+    } else {
+      text += sublist ? std::to_string(label) : encode_utf8(label);
+    }
+  }
+  return text;
+}
+
+std::string spell(const WrittenEquation& equation) {
+  std::string text;
+  for (const Term& operand : equation.operands) text += spell(operand) + ',';
+  if (!text.empty()) text.pop_back();
+  return equation.output ? text + "->" + spell(*equation.output) : text;
+}
+
+void check_rank(int64_t rank, const char* whose) {
+  if (rank <= kMaxRank) return;
+  throw LimitError(concat(whose, " has rank ", rank, ", above the limit of ", kMaxRank));
+}
+
+// How many axes the operand's ellipsis stands for.
+int64_t ellipsis_rank(const WrittenEquation& written, size_t operand, std::optional<int> ndim) {
+  const Term& term = written.operands[operand];
+  const bool open = has_ellipsis(term);
+  const int64_t labels = std::ssize(term) - (open ? 1 : 0);
+  if (open && !ndim)
+    throw ValueError("an equation with an ellipsis needs ndims, its operands' ranks");
+  const int64_t rank = ndim.value_or(labels);
+  check_rank(std::max(rank, labels), "an operand");
+  if (open ? rank < labels : rank != labels) {
+    const std::string text = spell(term, written.sublist);
+    throw ValueError(concat("operand ", operand, " has rank ", rank, ", but its subscripts ",
+                            written.sublist ? '[' + text + ']' : '\'' + text + '\'', " need ",
+                            open ? "at least " : "", labels,
+                            rank > labels ? "; '...' can stand for the other axes" : ""));
+  }
+  return rank - labels;
+}
+
+// Numbers labels in order of appearance.
+class Numbering {
+ public:
+  int number(WrittenLabel label) {
+    const auto [entry, is_new] = numbers_.try_emplace(label, static_cast<int>(written_.size()));
+    if (is_new) written_.push_back(label);
+    return entry->second;
+  }
+
+  std::vector<int> expand(const Term& term, int64_t ellipsis_axes) {
+    std::vector<int> labels;
+    labels.reserve(term.size() + ellipsis_axes);
+    for (const WrittenLabel label : term) {
+      if (label != kEllipsis) {
+        labels.push_back(number(label));
+        continue;
+      }
+      for (int64_t place = ellipsis_axes; place > 0; --place) labels.push_back(number(-place));
+    }
+    return labels;
+  }
+
+  Term take_written() { return std::move(written_); }
+
+ private:
+  std::unordered_map<WrittenLabel, int> numbers_;
+  Term written_;
+};
+
+WrittenLabel canonical_label(int number) {
+  constexpr std::string_view kLetters = "ijklmnopqrstuvwxyzabcdefghABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  constexpr WrittenLabel kFirstSurrogate = 0xd800;
+  constexpr WrittenLabel kSurrogates = 0x800;
+  if (number < std::ssize(kLetters)) return kLetters[number];
+  WrittenLabel point = 0x4e00 + number - std::ssize(kLetters);
+  if (point >= kFirstSurrogate) point += kSurrogates;
+  if (point > 0x10ffff) throw LimitError(concat("an einsum has at most ", number, " labels"));
+  return point;
+}
+
+WrittenEquation canonical_form(const Equation& equation) {
+  const auto rename = [](const std::vector<int>& labels) {
+    Term term(labels.size());
+    std::ranges::transform(labels, term.begin(), canonical_label);
+    return term;
+  };
+  WrittenEquation form{std::vector<Term>(equation.operands.size()), rename(equation.output)};
+  std::ranges::transform(equation.operands, form.operands.begin(), rename);
+  return form;
+}
+
+// With no ranks to expand them by, the ellipses stay.
+WrittenEquation canonical_form(WrittenEquation form) {
+  check_form(form);
+  if (!form.output) form.output = implicit_output(form.operands);
+  Numbering numbering;
+  const auto rename = [&numbering](Term& term) {
+    for (WrittenLabel& label : term) {
+      if (label != kEllipsis) label = canonical_label(numbering.number(label));
+    }
+  };
+  rename(*form.output);
+  std::ranges::for_each(form.operands, rename);
+  return form;
+}
+
+}  // namespace
+
+Equation bind_ranks(const WrittenEquation& written, const std::optional<std::vector<int>>& ndims) {
+  check_form(written);
+  const size_t count = written.operands.size();
+  if (ndims) check_operand_count(count, ndims->size());
+  Dims ellipsis_axes(count);
+  for (size_t i = 0; i < count; ++i) {
+    ellipsis_axes[i] = ellipsis_rank(written, i, ndims ? std::optional((*ndims)[i]) : std::nullopt);
+  }
+  Numbering numbering;
+  Equation equation{.sublist = written.sublist};
+  equation.output =
+      numbering.expand(written.output ? *written.output : implicit_output(written.operands),
+                       std::ranges::max(ellipsis_axes));
+  check_rank(std::ssize(equation.output), "the result");
+  equation.operands.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    equation.operands.push_back(numbering.expand(written.operands[i], ellipsis_axes[i]));
+  }
+  equation.written = numbering.take_written();
+  return equation;
+}
+
+Equation bind_shapes(std::string_view text, std::span<const Dims> shapes) {
+  std::vector<int> ndims;
+  ndims.reserve(shapes.size());
+  for (const Dims& shape : shapes) ndims.push_back(static_cast<int>(shape.size()));
+  return bind_ranks(parse_equation(text), std::move(ndims));
+}
+
+Equation make_equation(std::span<const std::vector<int>> operands, const std::vector<int>& output) {
+  WrittenEquation written{.output = Term(output.begin(), output.end()), .sublist = true};
+  for (const std::vector<int>& labels : operands) {
+    written.operands.emplace_back(labels.begin(), labels.end());
+  }
+  return bind_ranks(written, std::nullopt);
+}
+
+std::string to_string(const Equation& equation) { return spell(canonical_form(equation)); }
+
+std::string normalize(std::string_view text, const std::optional<std::vector<int>>& ndims,
+                      bool short_form) {
+  WrittenEquation form = parse_equation(text);
+  const bool expands = ndims || std::ranges::none_of(form.operands, has_ellipsis);
+  form = expands ? canonical_form(bind_ranks(form, ndims)) : canonical_form(std::move(form));
+  if (short_form && form.output == implicit_output(form.operands)) form.output.reset();
+  return spell(form);
+}
+
+}  // namespace einjit

@@ -1,0 +1,182 @@
+#include "ops/geometry.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "core/error.h"
+
+namespace einjit::ops {
+namespace {
+
+std::vector<int> all_axes(size_t rank) {
+  std::vector<int> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+// Normalises an axis and marks it, refusing one that is marked already.
+int claim_axis(int axis, std::vector<bool>& claimed) {
+  const int normal = normalize_axis(axis, claimed.size());
+  if (claimed[normal]) throw ValueError(concat("axis ", axis, " is given twice"));
+  claimed[normal] = true;
+  return normal;
+}
+
+// Hands out the items' values in order. One that is not known yet reads as absent.
+class SliceValues {
+ public:
+  explicit SliceValues(std::span<const ValueInfo* const> values) : rest_(values) {}
+
+  std::optional<int64_t> take(bool present) {
+    if (!present) return std::nullopt;
+    if (rest_.empty()) throw ValueError("the items need more values than the inputs give");
+    const ValueInfo& value = *rest_.front();
+    rest_ = rest_.subspan(1);
+    if (!is_integer(value.dtype)) {
+      throw TypeError(concat("an index must be an integer, not ", name_of(value.dtype)));
+    }
+    if (!value.shape.empty() && value.shape != Dims{1}) {
+      throw ValueError(concat("an index has one element, not shape ", format_shape(value.shape)));
+    }
+    const std::optional<int64_t> known = value.elements ? value.elements->front() : std::nullopt;
+    unknowns_ += known ? 0 : 1;
+    return known;
+  }
+
+  int unknowns() const { return unknowns_; }
+  bool exhausted() const { return rest_.empty(); }
+
+ private:
+  std::span<const ValueInfo* const> rest_;
+  int unknowns_ = 0;
+};
+
+AxisSlice resolve_index(int axis, int64_t extent, SliceValues& values) {
+  const std::optional<int64_t> index = values.take(true);
+  if (!index || extent < 0) return {.count = kUnknown, .dropped = true};
+  if (*index < -extent || *index >= extent) {
+    throw IndexError(
+        concat("index ", *index, " is out of bounds for axis ", axis, " with size ", extent));
+  }
+  return {.start = *index < 0 ? *index + extent : *index, .count = 1, .dropped = true};
+}
+
+// Python's rules for a slice.
+AxisSlice resolve_range(const SliceItem& item, int64_t extent, SliceValues& values) {
+  const int unknowns = values.unknowns();
+  const std::optional<int64_t> begin = values.take(item.has_begin);
+  const std::optional<int64_t> end = values.take(item.has_end);
+  const int64_t step =
+      std::max(values.take(item.has_step).value_or(1), -std::numeric_limits<int64_t>::max());
+  if (step == 0) throw ValueError("a slice's step cannot be zero");
+  if (extent < 0 || values.unknowns() != unknowns) return {.count = kUnknown};
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const int64_t highest = step > 0 ? extent : extent - 1;
+  const auto place = [&](std::optional<int64_t> index, int64_t fallback) {
+    return index ? std::clamp(*index < 0 ? *index + extent : *index, lowest, highest) : fallback;
+  };
+  const int64_t start = place(begin, step > 0 ? lowest : highest);
+  const int64_t stop = place(end, step > 0 ? highest : lowest);
+  const int64_t distance = step > 0 ? stop - start : start - stop;
+  if (distance <= 0) return {};
+  const int64_t count = (distance - 1) / std::abs(step) + 1;
+  return {start, count == 1 ? 1 : step, count};
+}
+
+}  // namespace
+
+int normalize_axis(int axis, size_t rank) {
+  const auto count = static_cast<int>(rank);
+  if (axis < -count || axis >= count) {
+    throw ValueError(concat("axis ", axis, " is out of bounds for rank ", rank));
+  }
+  return axis < 0 ? axis + count : axis;
+}
+
+std::vector<int> pattern_of(const RemoveAxis& op, size_t rank) {
+  std::vector<int> pattern = all_axes(rank);
+  for (const int axis : op.axis) {
+    pattern.erase(pattern.begin() + normalize_axis(axis, pattern.size()));
+  }
+  return pattern;
+}
+
+std::vector<int> pattern_of(const AddAxis& op, size_t rank) {
+  std::vector<int> pattern = all_axes(rank);
+  for (const int axis : op.axis) {
+    pattern.insert(pattern.begin() + normalize_axis(axis, pattern.size() + 1), -1);
+  }
+  return pattern;
+}
+
+std::vector<int> pattern_of(const Dimshuffle& op, size_t rank) {
+  std::vector<bool> claimed(rank);
+  for (const int axis : op.pattern) {
+    if (axis < -1) throw ValueError(concat("a pattern holds axes and -1, not ", axis));
+    if (axis >= 0) claim_axis(axis, claimed);
+  }
+  return op.pattern;
+}
+
+Dims broadcast_shapes(std::span<const ValueInfo* const> inputs) {
+  Dims result;
+  for (const ValueInfo* input : inputs) {
+    const Dims& shape = input->shape;
+    if (shape.size() > result.size())
+      result.insert(result.begin(), shape.size() - result.size(), 1);
+    auto merged = result.end() - std::ssize(shape);
+    for (const int64_t extent : shape) {
+      if (*merged == 1 || (*merged < 0 && extent != 1)) {
+        *merged = extent;
+      } else if (extent >= 0 && extent != 1 && extent != *merged) {
+        throw ValueError(
+            concat("the shapes do not broadcast: sizes ", *merged, " and ", extent, " differ"));
+      }
+      ++merged;
+    }
+  }
+  return result;
+}
+
+std::vector<int> reduced_axes(const Dims& shape, const Dims& result) {
+  const auto leading = std::ssize(shape) - std::ssize(result);
+  std::vector<int> axes;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] != 1 && (axis < leading || result[axis - leading] == 1)) axes.push_back(axis);
+  }
+  return axes;
+}
+
+std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Dims& shape,
+                                      std::span<const ValueInfo* const> values) {
+  std::vector<AxisSlice> slices;
+  for (const int64_t extent : shape) slices.push_back({.count = extent});
+  std::vector<bool> claimed(shape.size());
+  SliceValues reader(values);
+  for (const SliceItem& item : items) {
+    const int axis = claim_axis(item.axis, claimed);
+    if (item.has_index && (item.has_begin || item.has_end || item.has_step)) {
+      throw ValueError(concat("axis ", item.axis, " has both an index and a slice"));
+    }
+    slices[axis] = item.has_index ? resolve_index(axis, shape[axis], reader)
+                                  : resolve_range(item, shape[axis], reader);
+  }
+  if (!reader.exhausted()) throw ValueError("the inputs give more values than the items need");
+  return slices;
+}
+
+DiagonalGeometry resolve_diagonal(const Diagonal& op, size_t rank) {
+  if (op.axes.size() < 2) throw ValueError("a diagonal needs two or more axes");
+  if (op.offset != 0 && op.axes.size() > 2) throw ValueError("an offset needs exactly two axes");
+  DiagonalGeometry geometry{.starts = Dims(op.axes.size())};
+  std::vector<bool> claimed(rank);
+  for (const int axis : op.axes) geometry.axes.push_back(claim_axis(axis, claimed));
+  geometry.starts[op.offset < 0 ? 0 : 1] =
+      std::abs(std::max(op.offset, -std::numeric_limits<int64_t>::max()));
+  geometry.others = all_axes(rank);
+  std::erase_if(geometry.others, [&claimed](int axis) { return claimed[axis]; });
+  return geometry;
+}
+
+}  // namespace einjit::ops

@@ -1,0 +1,98 @@
+#include "ops/transform.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/error.h"
+#include "ops/bytes.h"
+#include "ops/einsum/greedy.h"
+#include "ops/ops.h"
+#include "ops/rewrite.h"
+
+namespace einjit {
+namespace {
+
+// Equal for ops that are known to mean the same. Large ones are compared by address.
+std::string identity_of(const Op& op) {
+  const auto* constant = ops::as<ops::Constant>(op);
+  const bool large = op.kind() == OpKind::kCustomGrad ||
+                     (constant != nullptr && constant->value.size() > kMaxElements);
+  return large ? concat('@', reinterpret_cast<uintptr_t>(&op)) : bytes_of(op);
+}
+
+std::vector<bool> live_nodes(const Graph& graph) {
+  std::vector<bool> live(graph.nodes.size());
+  for (const ValueId output : graph.outputs) live[output] = true;
+  for (size_t id = graph.nodes.size(); id-- > 0;) {
+    if (!live[id]) continue;
+    for (const ValueId input : graph.nodes[id].inputs) live[input] = true;
+  }
+  return live;
+}
+
+}  // namespace
+
+std::vector<ValueId> inline_graph(Graph& graph, const Graph& callee,
+                                  std::span<const ValueId> arguments) {
+  if (arguments.size() != callee.inputs.size()) {
+    throw ValueError(concat("subgraph '", callee.name, "' takes ", callee.inputs.size(),
+                            " inputs, not ", arguments.size()));
+  }
+  std::vector<ValueId> copies(callee.nodes.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::optional<DType> cast = ops::as<ops::Input>(*callee.nodes[callee.inputs[i]].op)->cast;
+    copies[callee.inputs[i]] =
+        cast ? graph.add(ops::make(ops::TypeCvt{*cast}), {arguments[i]}) : arguments[i];
+  }
+  if (callee.einsum) {
+    // As one node it keeps its checks, and its derivatives do not depend on the written order.
+    copies[callee.outputs[0]] = graph.add(callee.einsum, gather(copies, callee.inputs));
+  } else {
+    for (size_t id = 0; id < callee.nodes.size(); ++id) {
+      const Node& node = callee.nodes[id];
+      if (node.op->kind() == OpKind::kInput) continue;
+      copies[id] = graph.add(node.op, gather(copies, node.inputs), node.origin);
+    }
+  }
+  std::vector<ValueId> outputs = gather(copies, callee.outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (callee.output_has_grad[i]) continue;
+    outputs[i] = graph.add(ops::make(ops::StopGradient{}), {outputs[i]});
+  }
+  return outputs;
+}
+
+Graph simplify(const Graph& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  std::unordered_map<std::string, ValueId> seen;
+  return rewrite(graph, [&](Graph& result, ValueId id, std::vector<ValueId> inputs) {
+    if (!live[id]) return kNoValue;
+    const Node& node = graph.nodes[id];
+    std::string key = identity_of(*node.op);
+    for (const ValueId input : inputs) key += concat(',', input);
+    const auto [entry, is_new] = seen.try_emplace(std::move(key));
+    if (is_new) entry->second = result.add(node.op, std::move(inputs), node.origin);
+    return entry->second;
+  });
+}
+
+Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs) {
+  const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
+  return rewrite(graph, [&](Graph& result, ValueId id, std::vector<ValueId> operands) {
+    const Node& node = graph.nodes[id];
+    const auto* einsum = ops::as<ops::Einsum>(*node.op);
+    if (einsum == nullptr) return result.add(node.op, std::move(operands), node.origin);
+    std::vector<Dims> shapes;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const ValueInfo& operand = infos[node.inputs[i]];
+      shapes.push_back(operand.shape);
+      if (operand.dtype == infos[id].dtype) continue;
+      operands[i] = result.add(ops::make(ops::TypeCvt{infos[id].dtype}), {operands[i]});
+    }
+    const Equation equation = bind_shapes(einsum->equation, shapes);
+    const ContractionPath path = greedy_path(equation, label_extents(equation, shapes));
+    return expand_einsum(result, equation, operands, Strategy::kMatmul, &path);
+  });
+}
+
+}  // namespace einjit
