@@ -12,6 +12,7 @@ from unittest import mock
 
 T = TypeVar("T")
 
+_EXIT_SECONDS = 3
 _THREAD_VARIABLES = [
     f"{library}_NUM_THREADS" for library in ("EINJIT", "OMP", "OPENBLAS", "MKL", "BLIS", "TBLIS")
 ]
@@ -53,10 +54,10 @@ class _Worker:
         with mock.patch.dict(os.environ, dict.fromkeys(_THREAD_VARIABLES, str(threads))):
             self._process.start()
         theirs.close()
+        self._idle = False
 
     def run(self, task: object, timeout: float) -> tuple[Any, str | None]:
-        assert self._process.pid is not None
-        os.kill(self._process.pid, signal.SIGCONT)
+        self._set_idle(False)
         try:
             self._connection.send(task)
             if not self._connection.poll(timeout):
@@ -64,13 +65,21 @@ class _Worker:
             reply = self._connection.recv()
         except (EOFError, ConnectionError):
             raise WorkerError("crashed") from None
-        os.kill(self._process.pid, signal.SIGSTOP)
+        self._set_idle(True)
         return reply
 
     def close(self) -> None:
+        self._connection.close()
+        if self._idle:
+            self._set_idle(False)
+            self._process.join(_EXIT_SECONDS)
         self._process.kill()
         self._process.join()
-        self._connection.close()
+
+    def _set_idle(self, idle: bool) -> None:
+        assert self._process.pid is not None
+        os.kill(self._process.pid, signal.SIGSTOP if idle else signal.SIGCONT)
+        self._idle = idle
 
 
 class Workers:
