@@ -1,0 +1,103 @@
+"""The benchmarks run and check their results. No test here depends on a time."""
+
+import functools
+import json
+import os
+import time
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import einjit
+from benchmarks import einsum, fusion, new_sizes, report
+from benchmarks.fusion_cases import CASES
+from einjit._bench import peers
+from einjit._bench.problem import Problem, random_array
+from einjit._bench.race import WRONG, Judge
+from einjit._bench.timing import fingerprint, tolerance_of
+from einjit._bench.workers import WorkerError, Workers
+
+
+def test_einsum_benchmark_saves_results_that_the_report_reads(tmp_path, capsys):
+    saved, chart = tmp_path / "results.json", tmp_path / "chart.svg"
+    arguments = "--name rank2|sum-all --contenders einjit numpy --scale 0.5 --budget 0.001"
+    assert einsum.main([*arguments.split(), "--no-roofline", "--json", str(saved)]) == 0
+    cases = json.loads(saved.read_text())["cases"]
+    assert [case["name"] for case in cases] == ["sum-all", "rank2-rotation"]
+    assert cases[0]["shapes"] == [[100, 200, 200]]
+    for case in cases:
+        assert case["ratio"] == case["seconds"]["numpy"] / case["seconds"]["einjit"]
+
+    capsys.readouterr()
+    assert report.main([str(saved), "--cases", "--chart", str(chart)]) == 0
+    assert "| rank2-rotation | tiny " in capsys.readouterr().out
+    assert ElementTree.parse(chart).getroot().tag.endswith("svg")
+
+
+def test_fusion_benchmark_runs(capsys):
+    assert fusion.main(["--name", "distance-sum", "--contenders", "einjit"]) == 0
+    assert "| distance-sum " in capsys.readouterr().out
+
+
+def test_a_sweep_of_new_sizes_agrees_with_numpy():
+    with Workers() as workers:
+        assert set(new_sizes._race(workers, "bqm,bqm->bq").seconds) == {"einjit", "numpy-opt"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_both_spellings_of_a_fusion_case_compute_the_same(name):
+    torch = pytest.importorskip("torch")
+    case = CASES[name]
+    shapes = tuple(tuple(min(extent, 24) for extent in shape) for shape in case.shapes)
+    operands = case._replace(shapes=shapes, causal_mask=min(case.causal_mask, 24)).operands()
+    theirs = case.torch_code(torch, *map(torch.from_numpy, operands))
+    np.testing.assert_allclose(case.array_code(np, *operands), theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_every_workload_stays_valid_when_scaled():
+    for case in einsum.load_cases():
+        scaled = case.problem.scaled(10)
+        einjit.einsum_shape(scaled.equation, *scaled.shapes)
+        assert scaled.naive_iterations() == 10 * case.problem.naive_iterations()
+
+
+def test_a_path_is_rewritten_in_pairs():
+    assert peers._in_pairs([(0,)], 1) == [(0,)]
+    assert peers._in_pairs([(0,), (0, 1), (0, 1)], 3) == [(1, 2), (0, 1)]
+    assert peers._in_pairs([(0, 1, 3), (0, 1)], 4) == [(1, 3), (0, 2), (0, 1)]
+
+
+def test_the_roofline_is_the_longer_of_arithmetic_and_traffic():
+    machine = einsum.Roofline({"float32": 1e9, "float64": 5e8}, bytes_per_second=1e9)
+    product = Problem("ij,jk->ik", ((100, 100), (100, 100)), "complex64")
+    assert machine.seconds(product, [(0, 1)]) == pytest.approx(8e6 / 1e9)
+    outer = Problem("i,j->ij", ((100,), (100,)), "float64")
+    assert machine.seconds(outer, [(0, 1)]) == pytest.approx(8 * 10200 / 1e9)
+
+
+def test_a_fingerprint_ignores_layout_and_notices_any_one_element():
+    array = random_array((70, 50, 30), "float32", seed=0)
+    expected, tolerance = fingerprint(array), tolerance_of("float32")
+    assert fingerprint(np.asfortranarray(array)).matches(expected, tolerance)
+    for position, error in [((0, 0, 0), 1), ((69, 49, 29), 1), ((31, 7, 2), np.nan)]:
+        spoilt = array.copy()
+        spoilt[position] += error
+        assert not fingerprint(spoilt).matches(expected, tolerance)
+
+
+def test_a_wrong_result_gets_no_time():
+    with Workers() as workers:
+        judge = Judge(workers, fingerprint(np.ones(3)), 1e-6, budget=0)
+        judge.enter("einjit", functools.partial(functools.partial, np.zeros, 3))
+    assert judge.race.failures == {"einjit": WRONG}
+    assert judge.race.seconds == {}
+
+
+def test_a_worker_is_replaced_after_a_crash_and_cut_off_when_late():
+    with Workers(threads=1) as workers:
+        with pytest.raises(WorkerError, match="crashed"):
+            workers.run("peer", os._exit, 1)
+        assert workers.run("peer", os.getenv, "OMP_NUM_THREADS") == "1"
+    with Workers(timeout=0.05) as workers, pytest.raises(WorkerError, match="cut off"):
+        workers.run("peer", time.sleep, 60)

@@ -1,0 +1,1 @@
+"""Compares einjit.einsum with NumPy on seeded random problems: `python -m tests.stress`."""

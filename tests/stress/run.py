@@ -1,0 +1,88 @@
+"""Compares einjit.einsum with NumPy on seeded random problems, and reports each that differs."""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import time
+from multiprocessing.connection import wait
+
+from .check import failure_of
+from .problems import random_problem
+
+CONTEXT = multiprocessing.get_context("spawn")
+PROGRESS_SECONDS = 10
+HANG_SECONDS = 120
+SETTINGS = ("EINJIT_BACKEND", "EINJIT_ISA", "EINJIT_NUM_THREADS")
+
+
+def report(seed, index, failure, failures):
+    with failures.get_lock():
+        failures.value += 1
+        settings = "".join(f"{name}={os.environ[name]} " for name in SETTINGS if name in os.environ)
+        command = f"{settings}python -m tests.stress --seed {seed} --start {index} --count 1"
+        print(f"{command}  # {random_problem(seed, index)}: {failure}", flush=True)
+
+
+def check_all(seed, indices, done, failures):
+    for index in indices[done.value :]:
+        if failure := failure_of(random_problem(seed, index)):
+            report(seed, index, failure, failures)
+        done.value += 1
+
+
+class Share:
+    """Some of the problems, in a process that is replaced when it crashes or hangs."""
+
+    def __init__(self, seed, indices, failures):
+        self.seed, self.indices, self.failures = seed, indices, failures
+        self.done = CONTEXT.Value("q", 0, lock=False)
+        self.start()
+
+    def start(self):
+        arguments = (self.seed, self.indices, self.done, self.failures)
+        self.process = CONTEXT.Process(target=check_all, args=arguments, daemon=True)
+        self.process.start()
+        self.last_done, self.last_moved = self.done.value, time.monotonic()
+
+    def finished(self):
+        return self.done.value >= len(self.indices)
+
+    def supervise(self):
+        if self.done.value != self.last_done:
+            self.last_done, self.last_moved = self.done.value, time.monotonic()
+        hung = time.monotonic() - self.last_moved > HANG_SECONDS
+        if (self.process.is_alive() and not hung) or self.finished():
+            return
+        self.process.kill()
+        self.process.join()
+        failure = "hung" if hung else f"crashed with status {self.process.exitcode}"
+        report(self.seed, self.indices[self.done.value], failure, self.failures)
+        self.done.value += 1
+        self.start()
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(prog="python -m tests.stress", description=__doc__)
+    parser.add_argument("--count", type=int, default=1_000_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start", type=int, default=0, help="the number of the first problem")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes to use")
+    parser.add_argument("--max-failures", type=int, default=50, help="stop at about this many")
+    return parser.parse_args(arguments)
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    indices = range(options.start, options.start + options.count)
+    jobs = min(options.jobs, options.count)
+    failures = CONTEXT.Value("q", 0)
+    shares = [Share(options.seed, indices[job::jobs], failures) for job in range(jobs)]
+    started = time.monotonic()
+    while failures.value < options.max_failures and not all(map(Share.finished, shares)):
+        wait([share.process.sentinel for share in shares if not share.finished()], PROGRESS_SECONDS)
+        for share in shares:
+            share.supervise()
+        done, seconds = sum(share.done.value for share in shares), time.monotonic() - started
+        print(f"{done:,} problems, {failures.value} failed, {seconds:.0f} s", file=sys.stderr)
+    return int(failures.value > 0)
