@@ -21,6 +21,8 @@ struct Cpu {
   int64_t l1_bytes = 0;             // Per core, data.
   int64_t l2_bytes = 0;             // Per core.
   int64_t l3_bytes = 0;             // Shared.
+  bool multiplies_bfloat16 = false;
+  bool multiplies_float16 = false;
 };
 const Cpu& cpu();
 

@@ -77,6 +77,10 @@ Cpu identify() {
   Cpu found{.name = brand_name(),
             .is_amd = vendor.ebx == signature_AMD_ebx,
             .widest_isa = widest_isa(vendor.eax)};
+  if (found.widest_isa == Isa::kAvx512) {
+    found.multiplies_bfloat16 = cpuid(7).eax >= 1 && has_all(cpuid(7, 1).eax, bit_AVX512BF16);
+    found.multiplies_float16 = has_all(cpuid(7).edx, bit_AVX512FP16);
+  }
   if (found.is_amd && cpuid(0x80000000).eax >= kAmdCaches) read_cache_leaves(found, kAmdCaches);
   if (!found.is_amd && vendor.eax >= kIntelCaches) read_cache_leaves(found, kIntelCaches);
   return found;

@@ -109,6 +109,18 @@ inline Nest random_nest(Random& random, const Expr& body, const std::vector<DTyp
   return nest;
 }
 
+// In the dot form, both inputs are dense along the sum.
+inline Nest matrix_product(DType dtype, int64_t rows, int64_t columns, int64_t depth,
+                           bool dot_form) {
+  const int64_t item = item_size(dtype);
+  const Dims right = dot_form ? Dims{0, depth * item, item} : Dims{0, item, columns * item};
+  return {.extents = {rows, columns, depth},
+          .inputs = {{dtype, false, {depth * item, 0, item}}, {dtype, false, right}},
+          .output = {dtype, false, {columns * item, item, 0}},
+          .body = product_body(dtype),
+          .may_accumulate = true};
+}
+
 inline std::string describe(const Nest& nest) {
   const auto numbers = [](const Dims& values) {
     std::string text;

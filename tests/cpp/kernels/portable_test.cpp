@@ -10,16 +10,6 @@ DType any_dtype(Random& random) { return static_cast<DType>(between(random, 0, k
   return computes(*compile_portable(nest, {.vector_axis = vector_axis}), nest, random);
 }
 
-Nest matrix_product(DType dtype, int64_t rows, int64_t columns, int64_t depth, bool dot_form) {
-  const int64_t item = item_size(dtype);
-  const Dims right = dot_form ? Dims{0, depth * item, item} : Dims{0, item, columns * item};
-  return {.extents = {rows, columns, depth},
-          .inputs = {{dtype, false, {depth * item, 0, item}}, {dtype, false, right}},
-          .output = {dtype, false, {columns * item, item, 0}},
-          .body = product_body(dtype),
-          .may_accumulate = true};
-}
-
 class PortableProduct : public ::testing::TestWithParam<DType> {};
 
 TEST_P(PortableProduct, RandomNests) {

@@ -1,0 +1,95 @@
+#include "jit/onednn/matmul_form.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "jit/kernel/kernel.h"
+
+namespace einjit::jit {
+namespace onednn {
+namespace {
+
+constexpr size_t kOperands = 3;
+constexpr int kLeft = 0;
+constexpr int kRight = 1;
+constexpr int kOutput = 2;
+// oneDNN's generated code addresses a matrix with 32-bit offsets.
+constexpr int64_t kLargestMatrix = std::numeric_limits<int32_t>::max();
+
+bool is_native(DType dtype) {
+  if (dtype == DType::kFloat32) return true;
+  if (config().isa != Isa::kAvx512) return false;
+  return (dtype == DType::kBFloat16 && cpu().multiplies_bfloat16) ||
+         (dtype == DType::kFloat16 && cpu().multiplies_float16);
+}
+
+bool has_matmul_types(const Nest& nest, const Operand& left, const Operand& right) {
+  return nest.body.dtype() == DType::kFloat32 && left.dtype == right.dtype &&
+         (nest.output.dtype == DType::kFloat32 || nest.output.dtype == left.dtype) &&
+         !left.swapped && !right.swapped && !nest.output.swapped && is_native(left.dtype);
+}
+
+// Whether the operand is dense along `inner`, in lines that follow each other along `outer`.
+bool is_matrix(const NestLoop& outer, const NestLoop& inner, int operand, int64_t item_bytes) {
+  const int64_t pitch = outer.extent == 1 ? inner.extent * item_bytes : outer.strides[operand];
+  return inner.strides[operand] == item_bytes && pitch % item_bytes == 0 &&
+         pitch >= inner.extent * item_bytes && pitch <= kLargestMatrix / outer.extent;
+}
+
+bool is_matrix_either_way(const NestLoop& a, const NestLoop& b, int operand, int64_t item_bytes) {
+  return is_matrix(a, b, operand, item_bytes) || is_matrix(b, a, operand, item_bytes);
+}
+
+// Chooses m and k for the largest product, given n.
+bool complete(MatmulForm& form, int64_t input_bytes, int64_t output_bytes) {
+  const auto rows_for = [&](const NestLoop& k) {
+    return [&](const NestLoop& m) {
+      const bool fits = m.strides[kRight] == 0 && is_matrix(m, form.n, kOutput, output_bytes) &&
+                        is_matrix_either_way(m, k, kLeft, input_bytes);
+      return fits ? m.extent : 0;
+    };
+  };
+  const auto work_with = [&](const NestLoop& k) -> int64_t {
+    if (!k.folds() || !is_matrix_either_way(k, form.n, kRight, input_bytes)) return 0;
+    int64_t rows = rows_for(k)({.strides = Dims(kOperands)});
+    for (const NestLoop& m : form.outer) rows = std::max(rows, rows_for(k)(m));
+    return rows * k.extent;
+  };
+  form.k = take_best_loop(form.outer, kOperands, work_with);
+  form.m = take_best_loop(form.outer, kOperands, rows_for(form.k));
+  return form.k.extent > 1;
+}
+
+}  // namespace
+
+std::optional<MatmulForm> matmul_form(const Nest& nest) {
+  const auto factors = factors_of(nest);
+  if (!factors || config().isa == Isa::kPortable ||
+      !has_matmul_types(nest, nest.inputs[factors->first], nest.inputs[factors->second])) {
+    return std::nullopt;
+  }
+  const int64_t output_bytes = item_size(nest.output.dtype);
+  MatmulForm form{.left = factors->first, .right = factors->second, .outer = product_loops(nest)};
+  form.n = take_best_loop(form.outer, kOperands, [output_bytes](const NestLoop& loop) {
+    return loop.strides[kOutput] == output_bytes;
+  });
+  if (form.n.strides[kLeft] != 0) {
+    std::swap(form.left, form.right);
+    std::swap(form.n.strides[kLeft], form.n.strides[kRight]);
+    for (NestLoop& loop : form.outer) std::swap(loop.strides[kLeft], loop.strides[kRight]);
+  }
+  if (form.n.extent == 1 || form.n.strides[kLeft] != 0 ||
+      !complete(form, item_size(nest.inputs[form.left].dtype), output_bytes)) {
+    return std::nullopt;
+  }
+  std::ranges::stable_partition(form.outer, [](const NestLoop& loop) { return !loop.folds(); });
+  form.accumulates = nest.may_accumulate || std::ranges::any_of(form.outer, &NestLoop::folds);
+  if (form.accumulates && nest.output.dtype != DType::kFloat32) return std::nullopt;
+  return form;
+}
+
+}  // namespace onednn
+
+bool has_onednn_form(const Nest& nest) { return onednn::matmul_form(nest).has_value(); }
+
+}  // namespace einjit::jit
