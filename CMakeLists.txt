@@ -56,6 +56,10 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
   file(GLOB_RECURSE loop_sources jit/portable/*.cpp core/pointwise*.cpp core/convert*.cpp)
   set_source_files_properties(${loop_sources} PROPERTIES
     COMPILE_OPTIONS "-O3;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)
+  # On Arm, GCC's early scheduling hoists a tile's loads until its sums spill.
+  file(GLOB tile_sources jit/portable/*_tiles.cpp)
+  set_property(SOURCE ${tile_sources} APPEND PROPERTY
+    COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 # Precompiled headers shorten a build from nothing, but defeat a compiler cache.
