@@ -45,7 +45,7 @@ StepCost PathWalker::take(std::span<const int> step) {
   std::vector<int> touched;
   double read = 0;
   for (const int value : step) {
-    if (value < 0 || value >= std::ssize(used_) || used_[value]) {
+    if (!is_unused(value)) {
       throw ValueError(concat("step ", used_.size() - problem_.operands.size(),
                               " of the contraction path names an operand that is not there"));
     }

@@ -18,7 +18,10 @@ class PathWalker {
   // Throws ValueError unless the steps taken have left one result and nothing else.
   void finish() const;
 
-  // Of a value not yet used, ascending.
+  bool is_unused(int value) const {
+    return value >= 0 && value < std::ssize(used_) && !used_[value];
+  }
+  // Of an unused value, ascending.
   const std::vector<int>& labels(int value) const { return labels_[value]; }
 
  private:
