@@ -1,0 +1,34 @@
+#pragma once
+
+#include "jit/plan/plan.h"
+
+namespace einjit::jit {
+
+// One problem, as the search sees it.
+class TestBench {
+ public:
+  virtual ~TestBench() = default;
+
+  virtual PlanPtr compile(Choices& choices) = 0;
+  // The mean time of `runs` runs.
+  virtual double time(const Plan& plan, int64_t runs) = 0;
+  virtual double elapsed_seconds() const = 0;
+};
+
+struct Candidate {
+  PlanPtr plan;
+  std::vector<int> picks;  // One per decision.
+  std::vector<Choices::Decision> decisions;
+};
+
+// A search may take 100 runs' time, within these bounds.
+inline constexpr double kShortestBudget = 0.25;
+inline constexpr double kLongestBudget = 5;
+
+Candidate compile_candidate(TestBench& bench, std::vector<int> picks);
+
+// Changes one of `start`'s decisions at a time, those with most at stake first. Gives a candidate
+// only if it beats `baseline` beyond noise.
+std::optional<Candidate> search_picks(TestBench& bench, const Plan& baseline, Candidate start);
+
+}  // namespace einjit::jit

@@ -1,0 +1,130 @@
+#include "jit/tuning/tuning.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/error.h"
+#include "jit/plan/request_key.h"
+#include "jit/runtime/config.h"
+#include "jit/runtime/system.h"
+#include "jit/tuning/search.h"
+#include "jit/tuning/stand_ins.h"
+#include "jit/tuning/store.h"
+#include "ops/transform.h"
+
+namespace einjit::jit {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+uint64_t digest_of(Graph graph, PlanRequest request) {
+  // Moving or renaming the user's code does not make a new problem, and nor does checking it.
+  graph.name.clear();
+  for (Node& node : graph.nodes) node.origin.clear();
+  request.gopt_level = 3;
+  std::string key = serialize(graph);
+  append_request(key, request);
+  key += concat(cpu().name, " ", cpu().l1_bytes, " ", cpu().l2_bytes, " ", cpu().l3_bytes, " ",
+                name_of(config().isa), " ", config().backend ? name_of(*config().backend) : "any");
+  return stable_digest(key);
+}
+
+class MachineBench final : public TestBench {
+ public:
+  MachineBench(const Graph& graph, const PlanRequest& request) : graph_(graph), request_(request) {}
+
+  PlanPtr compile(Choices& choices) override { return jit::compile(graph_, request_, choices); }
+
+  double time(const Plan& plan, int64_t runs) override {
+    if (!inputs_) inputs_ = std::make_unique<StandIns>(request_.inputs);
+    if (!outputs_) outputs_ = std::make_unique<StandIns>(plan.summary().outputs);
+    const auto start = Clock::now();
+    for (int64_t run = 0; run < runs; ++run) plan.run(inputs_->pointers(), outputs_->pointers());
+    return seconds_since(start) / static_cast<double>(runs);
+  }
+
+  double elapsed_seconds() const override { return seconds_since(start_); }
+
+ private:
+  const Graph& graph_;
+  const PlanRequest& request_;
+  Clock::time_point start_ = Clock::now();
+  std::unique_ptr<StandIns> inputs_;
+  std::unique_ptr<StandIns> outputs_;
+};
+
+void log_decision(const std::string& line) {
+  if (config().debug >= 1) debug_log("tuning: " + line);
+}
+
+PlanPtr compile_untuned(TestBench& bench) {
+  Choices defaults;
+  return bench.compile(defaults);
+}
+
+TuningRecord record_of(uint64_t problem, const Candidate& winner) {
+  TuningRecord record{.problem = problem};
+  for (size_t i = 0; i < winner.picks.size(); ++i) {
+    record.picks.push_back({winner.picks[i], winner.decisions[i].options});
+  }
+  return record;
+}
+
+// Null if the compiler no longer offers the choices that the record was made among.
+PlanPtr replay(TestBench& bench, const TuningRecord& record) {
+  if (record.picks.empty()) return compile_untuned(bench);
+  std::vector<int> picks(record.picks.size());
+  std::ranges::transform(record.picks, picks.begin(), &TuningRecord::Pick::option);
+  const Candidate candidate = compile_candidate(bench, std::move(picks));
+  return record_of(record.problem, candidate) == record ? candidate.plan : nullptr;
+}
+
+// Null if the plan can be timed.
+const char* obstacle_to_timing(const PlanRequest& request, const Plan::Summary& summary) {
+  if (summary.estimated_seconds > kLongestBudget / 4) return "its runs would not fit the budget";
+  const double bytes = StandIns::bytes_for(request.inputs) + StandIns::bytes_for(summary.outputs) +
+                       static_cast<double>(summary.peak_bytes);
+  const int64_t spare = memory_ceiling() / 4;
+  const int64_t allowed = std::min(spare, request.memory_limit.value_or(spare));
+  return bytes > static_cast<double>(allowed) ? "its arrays would take too much memory" : nullptr;
+}
+
+PlanPtr tune(TestBench& bench, uint64_t problem, const PlanPtr& baseline) {
+  const auto winner = search_picks(bench, *baseline, compile_candidate(bench, {}));
+  log_decision(concat(winner ? "found a faster plan" : "kept level 2's plan", " in ",
+                      static_cast<int>(1e3 * bench.elapsed_seconds()), " ms"));
+  save_record(winner ? record_of(problem, *winner) : TuningRecord{.problem = problem});
+  return winner ? winner->plan : baseline;
+}
+
+}  // namespace
+
+PlanPtr compile_tuned(const Graph& graph, const PlanRequest& request) {
+  const uint64_t problem = digest_of(graph, request);
+  MachineBench bench(graph, request);
+  if (const auto record = load_record(problem)) {
+    if (PlanPtr plan = replay(bench, *record)) {
+      log_decision("using the saved result " + hexadecimal(problem));
+      return plan;
+    }
+  }
+  PlanPtr baseline = compile_untuned(bench);
+  if (const char* obstacle = obstacle_to_timing(request, baseline->summary())) {
+    log_decision(concat("skipped, because ", obstacle));
+    return baseline;
+  }
+  try {
+    return tune(bench, problem, baseline);
+  } catch (const MemoryError& error) {
+    log_decision(concat("skipped: ", error.what()));
+  } catch (const ValueError& error) {  // The call itself reports it, if the real values cause it.
+    log_decision(concat("skipped: ", error.what()));
+  }
+  return baseline;
+}
+
+}  // namespace einjit::jit
