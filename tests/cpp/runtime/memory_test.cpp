@@ -130,11 +130,15 @@ int call(const std::shared_ptr<const void>& code) {
   return reinterpret_cast<int (*)()>(const_cast<void*>(code.get()))();
 }
 
+int count_mappings(std::string_view kind) {
+  const std::string maps = read_system_file("/proc/self/maps");
+  int count = 0;
+  for (size_t at = maps.find(kind); at != std::string::npos; at = maps.find(kind, at + 1)) ++count;
+  return count;
+}
+
 TEST(CodeMemory, ConcurrentChurnKeepsCodeIntactAndMappingsFew) {
-  const auto mappings = [] {
-    return std::ranges::count(read_system_file("/proc/self/maps"), '\n');
-  };
-  const auto churn = [&](int seed) {
+  const auto churn = [](int seed) {
     std::mt19937 random(seed);
     std::vector<std::pair<int, std::shared_ptr<const void>>> live(500);
     for (int i = 0; i < 4000; ++i) {
@@ -144,7 +148,7 @@ TEST(CodeMemory, ConcurrentChurnKeepsCodeIntactAndMappingsFew) {
       code = install_returning(i, i % 1000 == 0 ? 200000 : 16 + random() % 9000);
       if (i % 1500 == 0) trim_code_memory();
     }
-    EXPECT_LT(mappings(), 300);  // A mapping per piece would make over 500.
+    EXPECT_LT(count_mappings("r-xp 00000000 00:00 0"), 30);
   };
   const std::jthread other(churn, 1);
   churn(2);
@@ -153,7 +157,7 @@ TEST(CodeMemory, ConcurrentChurnKeepsCodeIntactAndMappingsFew) {
 TEST(CodeMemory, NoPageIsWritableAndExecutable) {
   const auto code = install_returning(3, 64);
   EXPECT_EQ(call(code), 3);
-  EXPECT_EQ(read_system_file("/proc/self/maps").find(" rwx"), std::string::npos);
+  EXPECT_EQ(count_mappings(" rwx"), 0);
 }
 
 #endif

@@ -19,6 +19,14 @@
 namespace einjit::jit::testing {
 namespace {
 
+#if defined(__SANITIZE_THREAD__)
+constexpr bool kUnderThreadSanitizer = true;
+#elif defined(__has_feature)
+constexpr bool kUnderThreadSanitizer = __has_feature(thread_sanitizer);
+#else
+constexpr bool kUnderThreadSanitizer = false;
+#endif
+
 void nap() { std::this_thread::sleep_for(std::chrono::microseconds(200)); }
 
 bool runs_each_task_once(int64_t tasks, int workers) {
@@ -141,17 +149,15 @@ TEST(Fork, AChildWorksThoughOtherThreadsWereMidCall) {
     ASSERT_TRUE(succeeds_in_child([] {
       bool helped = false;
       use_whole_runtime(0);
-#ifdef __SANITIZE_THREAD__
-      helped = true;  // ThreadSanitizer cannot start threads in such a child.
-#else
+      if (kUnderThreadSanitizer) return true;  // It cannot start threads in such a child.
       on_a_helper([&] { helped = true; });
-#endif
       return helped;
     }));
   }
 }
 
-TEST(OpenMpTeam, RunsTasksInScopeButNotInAChild) {
+TEST(OpenMpTeam, RunsTasksInScopeButNotAfterFork) {
+  if (kUnderThreadSanitizer) GTEST_SKIP() << "libgomp's synchronisation is invisible to it";
   void* library = dlopen("libgomp.so.1", RTLD_NOW);
   if (!library) GTEST_SKIP() << "no libgomp";
   const OpenMp openmp = OpenMp::seen_by(library);
