@@ -11,6 +11,8 @@ namespace path {
 namespace {
 
 constexpr int kAlwaysExactOperands = 9;
+// Sizes this large are about to saturate, and one order looks like another.
+constexpr double kAbsurdSeconds = 1e260;
 
 // The work that a contraction of this many seconds is worth, beyond the first search.
 double budget_for(double seconds) {
@@ -30,7 +32,7 @@ class Search {
   Tree run() && {
     const int count = network_.operand_count();
     best_ = greedy_tree(network_, {}, random_, work_);
-    if (count == 2) return std::move(best_);
+    if (count == 2 || best_.seconds() > kAbsurdSeconds) return std::move(best_);
     if (count > kAlwaysExactOperands) search_briefly();
     if (count <= kAlwaysExactOperands ||
         (count <= kMaxExactLeaves && exact_work(count) <= budget_for(best_.seconds()))) {
