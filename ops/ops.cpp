@@ -198,16 +198,6 @@ std::vector<Attribute> OpOf<Parameters>::attributes() const {
 }
 
 template <class Parameters>
-ValueId OpOf<Parameters>::vjp(Derivation&, ValueId, int) const {
-  throw TypeError(concat(name_of(kind()), " has no derivative"));
-}
-
-template <class Parameters>
-ValueId OpOf<Parameters>::jvp(Derivation&, Tangents) const {
-  throw TypeError(concat(name_of(kind()), " has no derivative"));
-}
-
-template <class Parameters>
 OpPtr make(Parameters parameters) {
   return std::make_shared<OpOf<Parameters>>(std::move(parameters));
 }

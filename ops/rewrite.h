@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/graph.h"
+#include "ops/ops.h"
 
 namespace einjit {
 
@@ -13,6 +13,18 @@ inline std::vector<ValueId> gather(std::span<const ValueId> table, std::span<con
   values.reserve(ids.size());
   for (const ValueId id : ids) values.push_back(table[id]);
   return values;
+}
+
+// `inputs`, the replacements of the node's, cast to its dtype. An op that is split into several
+// must promote before the first of them.
+inline std::vector<ValueId> promote_inputs(Graph& result, const Node& node,
+                                           std::vector<ValueId> inputs,
+                                           std::span<const ValueInfo> infos, DType dtype) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (infos[node.inputs[i]].dtype == dtype) continue;
+    inputs[i] = result.add(ops::make(ops::TypeCvt{dtype}), {inputs[i]});
+  }
+  return inputs;
 }
 
 // A graph with the same inputs and outputs, in which replace(result, id, inputs) stands for each
@@ -25,11 +37,13 @@ Graph rewrite(const Graph& graph, Replace replace) {
                .equation = graph.equation,
                .einsum = graph.einsum};
   std::vector<ValueId> replacements(graph.nodes.size(), kNoValue);
+  for (const ValueId id : graph.inputs) {
+    replacements[id] = result.add(graph.nodes[id].op, {}, graph.nodes[id].origin);
+  }
   for (ValueId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
-    replacements[id] = node.op->kind() == OpKind::kInput
-                           ? result.add(node.op, {}, node.origin)
-                           : replace(result, id, gather(replacements, node.inputs));
+    if (node.op->kind() == OpKind::kInput) continue;
+    replacements[id] = replace(result, id, gather(replacements, node.inputs));
   }
   result.inputs = gather(replacements, graph.inputs);
   result.outputs = gather(replacements, graph.outputs);

@@ -15,17 +15,19 @@ using Tangents = std::span<const ValueId>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names of types and macros.
 // clang-format off
-#define EINJIT_FOR_EACH_OP(APPLY)                                                          \
-  APPLY(Input) APPLY(Constant) APPLY(GetVarShape) APPLY(Reduce) APPLY(RemoveAxis)          \
-  APPLY(AddAxis) APPLY(Dimshuffle) APPLY(Reshape) APPLY(Broadcast) APPLY(Concat)           \
-  APPLY(Subtensor) APPLY(SetSubtensor) APPLY(Diagonal) APPLY(MatrixMul)                    \
-  APPLY(BatchedMatrixMul) APPLY(Einsum) APPLY(Elemwise) APPLY(TypeCvt) APPLY(Iota)         \
+#define EINJIT_FOR_EACH_OP(APPLY)                                                             \
+  APPLY(Input) APPLY(Constant) APPLY(GetVarShape) APPLY(Reduce) APPLY(RemoveAxis)             \
+  APPLY(AddAxis) APPLY(Dimshuffle) APPLY(Reshape) APPLY(Broadcast) APPLY(Concat)              \
+  APPLY(Subtensor) APPLY(SetSubtensor) APPLY(Diagonal) APPLY(MatrixMul)                       \
+  APPLY(BatchedMatrixMul) APPLY(Einsum) APPLY(Elemwise) APPLY(TypeCvt) APPLY(Iota)            \
   APPLY(StopGradient) APPLY(CustomGrad)
 
 // A specialisation must be declared before the vtable that holds it is made.
-#define EINJIT_DECLARE_RULES(Name)                                                         \
-  template <> ValueInfo OpOf<Name>::infer(Infos inputs) const;                             \
-  template <> Tensor OpOf<Name>::evaluate(Tensors inputs, const ValueInfo& result) const;
+#define EINJIT_DECLARE_RULES(Name)                                                            \
+  template <> ValueInfo OpOf<Name>::infer(Infos inputs) const;                                \
+  template <> Tensor OpOf<Name>::evaluate(Tensors inputs, const ValueInfo& result) const;     \
+  template <> ValueId OpOf<Name>::vjp(Derivation& node, ValueId cotangent, int input) const;  \
+  template <> ValueId OpOf<Name>::jvp(Derivation& node, Tangents tangents) const;
 // clang-format on
 EINJIT_FOR_EACH_OP(EINJIT_DECLARE_RULES)
 #undef EINJIT_DECLARE_RULES

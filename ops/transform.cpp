@@ -76,6 +76,41 @@ Graph simplify(const Graph& graph) {
   });
 }
 
+std::vector<int> shape_inputs(const Graph& graph) {
+  std::vector<bool> decides(graph.nodes.size());
+  for (size_t id = graph.nodes.size(); id-- > 0;) {
+    const Node& node = graph.nodes[id];
+    const OpKind kind = node.op->kind();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool passes_on = decides[id] && kind != OpKind::kGetVarShape;
+      if (passes_on || is_shape_input(kind, i)) decides[node.inputs[i]] = true;
+    }
+  }
+  std::vector<int> found;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (decides[graph.inputs[i]]) found.push_back(i);
+  }
+  return found;
+}
+
+Graph bind_inputs(const Graph& graph, std::span<const int> inputs, std::span<const Tensor> values) {
+  ensure(inputs.size() == values.size(), "each bound input needs one value");
+  std::vector<OpPtr> constants(graph.nodes.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ValueId id = graph.inputs.at(inputs[i]);
+    const std::optional<DType> cast = ops::as<ops::Input>(*graph.nodes[id].op)->cast;
+    constants[id] = ops::make(ops::Constant{values[i].as(cast.value_or(values[i].dtype))});
+  }
+  return simplify(rewrite(graph, [&](Graph& result, ValueId id, std::vector<ValueId> arguments) {
+    const Node& node = graph.nodes[id];
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (const OpPtr& constant = constants[node.inputs[i]])
+        arguments[i] = result.add(constant, {});
+    }
+    return result.add(node.op, std::move(arguments), node.origin);
+  }));
+}
+
 Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs) {
   const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
   return rewrite(graph, [&](Graph& result, ValueId id, std::vector<ValueId> operands) {
@@ -83,12 +118,8 @@ Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs) {
     const auto* einsum = ops::as<ops::Einsum>(*node.op);
     if (einsum == nullptr) return result.add(node.op, std::move(operands), node.origin);
     std::vector<Dims> shapes;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const ValueInfo& operand = infos[node.inputs[i]];
-      shapes.push_back(operand.shape);
-      if (operand.dtype == infos[id].dtype) continue;
-      operands[i] = result.add(ops::make(ops::TypeCvt{infos[id].dtype}), {operands[i]});
-    }
+    for (const ValueId input : node.inputs) shapes.push_back(infos[input].shape);
+    operands = promote_inputs(result, node, operands, infos, infos[id].dtype);
     const Equation equation = bind_shapes(einsum->equation, shapes);
     const ContractionPath path = greedy_path(equation, label_extents(equation, shapes));
     return expand_einsum(result, equation, operands, Strategy::kMatmul, &path);

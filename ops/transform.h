@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/graph.h"
+#include "ops/einsum/build.h"
 
 namespace einjit {
 
@@ -19,9 +21,22 @@ Graph simplify(const Graph& graph);
 // Replaces each Einsum node by primitive ops. `inputs` gives ranks and dtypes.
 Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs);
 
+// The inputs whose elements, not only their shapes, decide the shape of some value.
+std::vector<int> shape_inputs(const Graph& graph);
+
+// The graph with constants in place of some inputs, which it still takes.
+Graph bind_inputs(const Graph& graph, std::span<const int> inputs, std::span<const Tensor> values);
+
 // Gives `forward` a gradient of its own. `backward` takes forward's inputs, then a cotangent per
 // output, and returns a gradient per input; `output_has_grad` is false where there is none.
 Graph with_custom_grad(const Graph& forward, GraphPtr backward);
+
+// Orders an einsum, given each label's extent.
+using PathFinder = std::function<ContractionPath(const Equation&, const Dims&)>;
+
+// Whether the graph has an einsum of three or more operands. Given sizes, the derivatives split it
+// into pairs, in the order of `find_path` or else a greedy one, and share the pairs' results.
+bool splits_einsums(const Graph& graph);
 
 // Derivatives need the inputs' ranks and dtypes; the result serves all sizes, but those that
 // `inputs` states. Complex gradients follow PyTorch's convention.
@@ -29,11 +44,12 @@ Graph with_custom_grad(const Graph& forward, GraphPtr backward);
 // The reverse graph takes the inputs, then a cotangent for each of `outputs`, and returns the
 // gradient of each of `wanted`, in that input's shape and dtype.
 Graph vjp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> wanted,
-                std::span<const int> outputs);
+                std::span<const int> outputs, const PathFinder& find_path = {});
 
 // The forward graph takes the inputs, then a tangent for each of `moved`, and returns the tangent
 // of every output.
-Graph jvp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> moved);
+Graph jvp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> moved,
+                const PathFinder& find_path = {});
 
 // A versioned byte format. `deserialize` throws ValueError for anything malformed.
 std::string serialize(const Graph& graph);
