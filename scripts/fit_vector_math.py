@@ -121,7 +121,7 @@ SERIES = [
         of_square(lambda s: 2 * mp.atanh(s)),
         2,
         (0, 0.02945),
-        (0, 7),
+        (4, 8),
     ),
     Series("kSin", "sin(r) / r, in r^2", of_square(mp.sin), 1, OCTANT, (3, 6)),
     Series("kCos", "cos(r), in r^2", lambda z: mp.cos(mp.sqrt(z)), 1, OCTANT, (3, 7)),

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "core/error.h"
 #include "jit/x64/vector_math_coefficients.h"
@@ -18,6 +19,7 @@ using namespace coefficients;
 using Coefficients = std::span<const double>;
 using std::numbers::ln2;
 
+constexpr double kLn2Remainder = 0x1.abc9e3b39803fp-56;  // What a double lacks of it.
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Emits the functions for one lane type. Wherever two numbers or tables stand together, the first
@@ -26,19 +28,23 @@ class Functions {
  public:
   explicit Functions(VectorCode& code) : code_(code) {}
 
-  Value exp(Value x) {
+  // Of x + low, where `low` is tiny.
+  Value exp(Value x, Value low = kNone) {
+    const auto fraction_of = [&](const Reduced& reduced) {
+      return polynomial(low == kNone ? reduced.rest : code_.add(reduced.rest, low), kExpFloat,
+                        kExpDouble);
+    };
     const Value bounded = code_.min(number(89, 710), x);
     if (code_.format().avx512) {
       const Reduced reduced = reduce_precisely(bounded, 0);
-      const Value fraction = polynomial(reduced.rest, kExpFloat, kExpDouble);
-      return code_.scale(if_underflows(x, code_.zero(), fraction), reduced.count);
+      return code_.scale(if_underflows(x, code_.zero(), fraction_of(reduced)), reduced.count);
     }
     // 2^n is applied in two halves, since it need not be a normal number itself.
     const int bias = 2 * exponent_bias();
     const Reduced reduced = reduce_precisely(if_underflows(x, number(-bias * ln2), bounded), bias);
     const Value half = to_exponent(code_.shift_right(reduced.biased, 1));
     const Value other_half = code_.int_sub(to_exponent(reduced.biased), half);
-    return code_.mul(code_.mul(polynomial(reduced.rest, kExpFloat, kExpDouble), half), other_half);
+    return code_.mul(code_.mul(fraction_of(reduced), half), other_half);
   }
 
   // 2 (h expm1(r) + h - 1/2) with h = 2^(n - 1), which does not overflow before the result does.
@@ -89,10 +95,9 @@ class Functions {
     constexpr uint64_t kShift = 60;
     const Value normalised = code_.int_sub(code_.mul(x, number(std::ldexp(1.0, kShift))),
                                            code_.constant_bits(kShift << fraction_bits()));
-    const Value split = split_at_root_two(
-        code_.select(Compare::kLt, x, number(0x1p-126, 0x1p-1022), normalised, x));
-    const Value fraction = code_.int_add(code_.bit_and(split, fraction_mask()), root_half());
-    return with_log_limits(x, log_of_parts(split, code_.sub(fraction, number(1))));
+    const Value split =
+        split_at_root_two(code_.select(Compare::kLt, x, smallest_normal(), normalised, x));
+    return with_log_limits(x, log_of_parts(split, fraction_less_one(split)));
   }
 
   // With 1 + x = 2^n (1 + f), f = x 2^-n + (2^-n - 1) keeps the digits that 1 + x loses.
@@ -123,10 +128,7 @@ class Functions {
     if (is_sin) sign = code_.bit_xor(sign, x);
     const Value result = code_.bit_xor(unsigned_result, code_.bit_and(sign, number(-0.0)));
 
-    const Value huge =
-        code_.select(Compare::kGt, size, number(0x1p17, 0x1p30), number(1), code_.zero());
-    return code_.select(Compare::kEq, huge, code_.zero(), result,
-                        code_.call_if(huge, scalar_loop(mode), x));
+    return or_by_library(unless_below(size, number(0x1p17, 0x1p30)), result, mode, x);
   }
 
   Value pow(Value x, Value y) {
@@ -136,11 +138,27 @@ class Functions {
     if (exponent == 2) return code_.mul(x, x);
     if (exponent == 3) return code_.mul(code_.mul(x, x), x);
     if (exponent == 4) return code_.mul(code_.mul(x, x), code_.mul(x, x));
-    return lane_by_lane(Pointwise::kPow, x, y);
+
+    const auto [high, low] = extended_log(x);
+    const Value product = code_.mul(y, high);
+    const Value result = exp(product, code_.fma(y, low, code_.fms(y, high, product)));
+    // A larger exponent would magnify the logarithm's error too much.
+    Value rare = unless_below(code_.abs(y), number(64));
+    rare = code_.select(Compare::kGe, x, smallest_normal(), rare, number(1));
+    rare = code_.select(Compare::kLt, x, number(kInfinity), rare, number(1));
+    return or_by_library(rare, result, Pointwise::kPow, x, y);
   }
 
-  Value lane_by_lane(Pointwise mode, Value x, Value y) {
-    return code_.call_if(number(1), scalar_loop(mode), x, y);
+  // The quotient may have been rounded up to a whole number; the remainder's sign then tells.
+  Value floor_div_or_mod(Pointwise mode, Value x, Value y) {
+    const Value sign = code_.bit_and(y, number(-0.0));
+    const Value guess = code_.round(code_.div(x, y), Rounding::kDown);
+    const Value excess = code_.bit_xor(code_.fnma(guess, y, x), sign);
+    Value result =
+        code_.select(Compare::kLt, excess, code_.zero(), code_.sub(guess, number(1)), guess);
+    if (mode == Pointwise::kMod) result = code_.bit_or(code_.abs(code_.fnma(result, y, x)), sign);
+    const Value size_or_nan = code_.fma(y, code_.zero(), code_.abs(guess));
+    return or_by_library(unless_below(size_or_nan, number(0x1p20, 0x1p49)), result, mode, x, y);
   }
 
  private:
@@ -167,8 +185,17 @@ class Functions {
                           std::bit_cast<uint64_t>(std::numbers::sqrt2 / 2));
   }
 
-  PointwiseLoop scalar_loop(Pointwise mode) const {
-    return pointwise_loop(mode, pick(DType::kFloat32, DType::kFloat64));
+  Value smallest_normal() { return number(0x1p-126, 0x1p-1022); }
+
+  // Not zero where x is NaN or at least `limit`.
+  Value unless_below(Value x, Value limit) {
+    return code_.select(Compare::kLt, x, limit, code_.zero(), number(1));
+  }
+
+  // `result`, but in the lanes where `rare` is not zero.
+  Value or_by_library(Value rare, Value result, Pointwise mode, Value x, Value y = kNone) {
+    const PointwiseLoop loop = pointwise_loop(mode, pick(DType::kFloat32, DType::kFloat64));
+    return code_.select(Compare::kEq, rare, code_.zero(), result, code_.call_if(rare, loop, x, y));
   }
 
   // The number in every lane of `value`, if it is such a constant.
@@ -217,7 +244,7 @@ class Functions {
   // In steps of ln(2), with the digits of it that one lane cannot hold.
   Reduced reduce_precisely(Value x, int bias) {
     Reduced reduced = reduce(x, ln2, bias);
-    const Value remainder = number(ln2 - static_cast<float>(ln2), 0x1.abc9e3b39803fp-56);
+    const Value remainder = number(ln2 - static_cast<float>(ln2), kLn2Remainder);
     reduced.rest = code_.fnma(reduced.count, remainder, reduced.rest);
     return reduced;
   }
@@ -228,12 +255,42 @@ class Functions {
     return code_.int_add(x, code_.constant_bits((uint64_t{1} << pick(31, 63)) - root_half_bits()));
   }
 
-  // n ln(2) + log1p(f)
-  Value log_of_parts(Value split, Value f) {
+  Value exponent_of(Value split) {
     const double integers = std::ldexp(1.0, fraction_bits());
     const Value biased = code_.bit_or(code_.shift_right(split, fraction_bits()), number(integers));
-    const Value count = code_.sub(biased, number(integers + pick(256, 2048)));
-    return code_.fma(count, number(ln2), small_log1p(f));
+    return code_.sub(biased, number(integers + pick(256, 2048)));
+  }
+
+  Value fraction_less_one(Value split) {
+    return code_.sub(code_.int_add(code_.bit_and(split, fraction_mask()), root_half()), number(1));
+  }
+
+  // n ln(2) + log1p(f)
+  Value log_of_parts(Value split, Value f) {
+    return code_.fma(exponent_of(split), number(ln2), small_log1p(f));
+  }
+
+  // a + b as the rounded sum and its error, where a is 0 or the larger.
+  std::pair<Value, Value> exact_sum(Value a, Value b) {
+    const Value sum = code_.add(a, b);
+    return {sum, code_.add(code_.sub(a, sum), b)};
+  }
+
+  // The logarithm of a positive normal number as a sum of two, from the series of 2 atanh(s).
+  std::pair<Value, Value> extended_log(Value x) {
+    constexpr double kShortLn2 = 0x1.62e4p-1;  // Its product with any exponent is exact.
+    const Value split = split_at_root_two(x);
+    const Value f = fraction_less_one(split);
+    const Value s = code_.div(f, code_.add(f, number(2)));
+    const Value twice = code_.add(s, s);
+    const Value square = code_.mul(s, s);
+    const auto [high, low] = exact_sum(code_.mul(exponent_of(split), number(kShortLn2)), twice);
+    // What the rounding of s took from the series.
+    const Value residual = code_.fnma(s, f, code_.sub(f, twice));
+    Value rest = code_.fma(residual, code_.add(code_.sub(number(1), s), square), low);
+    rest = code_.fma(exponent_of(split), number((ln2 - kShortLn2) + kLn2Remainder), rest);
+    const Value tail = polynomial(square, without_first(kAtanhFloat), without_first(kAtanhDouble));
+    return exact_sum(high, code_.fma(code_.mul(s, square), tail, rest));
   }
 
   Value small_log1p(Value f) {
@@ -285,7 +342,7 @@ Value vector_math(VectorCode& code, Pointwise mode, Value x, Value y) {
       return functions.pow(x, y);
     case Pointwise::kFloorDiv:
     case Pointwise::kMod:
-      return functions.lane_by_lane(mode, x, y);
+      return functions.floor_div_or_mod(mode, x, y);
     default:
       throw InternalError("not a mode of vector_math");
   }

@@ -42,9 +42,12 @@ inline constexpr std::array kLog1pFloat = {
     0x1.31833ep-3, -0x1.251cf4p-3, 0x1.6609f6p-4};
 
 // 2 atanh(s) / s, in s^2
+inline constexpr std::array kAtanhFloat = {
+    0x1.000000p+1, 0x1.555554p-1, 0x1.999bd6p-2, 0x1.23f0f4p-2, 0x1.ec3a30p-3};
 inline constexpr std::array kAtanhDouble = {
-    0x1.000000p+1, 0x1.5555555555592p-1, 0x1.999999997ff18p-2, 0x1.24924941e24eap-2,
-    0x1.c71c52128fd42p-3, 0x1.74663d7fca2abp-3, 0x1.39a1d48375cf2p-3, 0x1.2f04bd556b272p-3};
+    0x1.000000p+1, 0x1.5555555555555p-1, 0x1.9999999999d0ap-2, 0x1.249249243a306p-2,
+    0x1.c71c724a908ebp-3, 0x1.745ce209b5c9ap-3, 0x1.3b201a0172f95p-3, 0x1.0f6822042d821p-3,
+    0x1.0f06787b023dcp-3};
 
 // sin(r) / r, in r^2
 inline constexpr std::array kSinFloat = {
