@@ -3,25 +3,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include "einjit/dtype.h"
+
 namespace einjit {
 
-enum class DType : uint8_t {
-  kBool,
-  kInt8,
-  kInt16,
-  kInt32,
-  kInt64,
-  kUInt8,
-  kUInt16,
-  kUInt32,
-  kUInt64,
-  kFloat16,
-  kBFloat16,
-  kFloat32,
-  kFloat64,
-  kComplex64,
-  kComplex128,
-};
 inline constexpr int kDTypeCount = 15;
 
 constexpr int64_t item_size(DType dtype) {
