@@ -1,12 +1,15 @@
 """The native half of einjit. A dtype is its NumPy name; a value is its node's index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias, final
 
 from numpy.typing import DTypeLike, NDArray
 
 _Extent: TypeAlias = int | str | None
 _Capsule: TypeAlias = object
+_Planned: TypeAlias = NDArray[Any] | ValueInfo | _Capsule
+
+version: str
 
 @final
 class ValueInfo:
@@ -47,6 +50,11 @@ class Graph:
     def outputs(self) -> list[int]: ...
     @property
     def output_has_grad(self) -> list[bool]: ...
+    @property
+    def address(self) -> int:
+        """Equal for two handles on one graph."""
+    def shape_inputs(self) -> list[int]: ...
+    def splits_einsums(self) -> bool: ...
     def nodes(self) -> list[tuple[Op, list[int], str]]:
         """Each value's op, arguments and origin, inputs and constants included."""
     def infer(self, inputs: Sequence[ValueInfo]) -> list[ValueInfo]: ...
@@ -114,7 +122,7 @@ class Plan:
     peak_bytes: int
     outputs: list[ValueInfo]
     def steps(self) -> list[StepReport]: ...
-    def profile(self, operands: Sequence[NDArray[Any]]) -> list[float]: ...
+    def profile(self, operands: tuple[_Planned, ...]) -> list[float]: ...
 
 def einsum(
     subscripts: Any,
@@ -129,6 +137,12 @@ def einsum(
     precision: str = "default",
     memory_limit: int | None = None,
 ) -> Any: ...
+def einsum_as_numpy(*args: Any, **keywords: Any) -> Any:
+    """einsum with the defaults and the kinds of result of `numpy.einsum`."""
+
+def einsum_path(
+    subscripts: Any, /, *operands: Any, optimize: Any = True
+) -> tuple[list[Any], str]: ...
 def einsum_dlpack(subscripts: str, /, *operands: _Capsule, **keywords: Any) -> _Capsule:
     """einsum from DLPack capsules to a capsule, which is never a view, on PyTorch's threads."""
 
@@ -145,13 +159,13 @@ def run_dlpack(
 
 def plan_graph(
     graph: Graph,
-    operands: Sequence[NDArray[Any] | ValueInfo],
+    operands: tuple[_Planned, ...],
     gopt_level: int,
     precision: str = "default",
     memory_limit: int | None = None,
 ) -> Plan: ...
 def plan_einsum(
-    subscripts: str, /, *operands: NDArray[Any] | ValueInfo, **keywords: Any
+    subscripts: str, /, *operands: _Planned, **keywords: Any
 ) -> Plan: ...
 def einsum_graph(
     equation: str, ndims: Sequence[int] | None, dtype: str, strategy: str
@@ -176,4 +190,5 @@ def cache_clear() -> None: ...
 def get_num_threads() -> int: ...
 def set_num_threads(count: int) -> None: ...
 def configuration() -> dict[str, Any]: ...
-def numpy_einsum(original: Callable[..., Any], active: list[bool]) -> Callable[..., Any]: ...
+def exchange_thread_limit(count: int) -> int:
+    """Caps the threads of this thread's calls, or lifts the cap with 0. Gives the previous one."""

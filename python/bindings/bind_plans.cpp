@@ -1,0 +1,175 @@
+// Plans, as `explain` looks at them.
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+#include "jit/runtime/buffer_pool.h"
+#include "python/bindings/arrays.h"
+#include "python/bindings/bind.h"
+#include "python/bindings/dlpack.h"
+#include "python/bindings/einsum_call.h"
+#include "python/bindings/graph_call.h"
+
+namespace einjit::python {
+namespace {
+
+using Summary = jit::Plan::Summary;
+
+struct PlanHandle {
+  jit::PlanPtr plan;  // Null when the result is a view.
+  Summary summary;
+  std::vector<Layout> inputs;
+};
+
+// An array, a DLPack capsule, or a ValueInfo that stands for a dense array.
+Operand read_operand(py::handle object) {
+  if (PyCapsule_CheckExact(object.ptr())) return capsule_operand(object.ptr());
+  if (!py::isinstance<ValueInfo>(object)) return array_operand(object.ptr());
+  const auto& info = object.cast<const ValueInfo&>();
+  Operand operand = typed_scalar(info.dtype);
+  operand.shape = info.shape.data();
+  operand.ndim = static_cast<int>(info.shape.size());
+  return operand;
+}
+
+std::vector<Operand> read_operands(const py::tuple& objects) {
+  std::vector<Operand> operands;
+  for (const py::handle object : objects) operands.push_back(read_operand(object));
+  return operands;
+}
+
+PlanHandle plan_subgraph(const GraphHandle& graph, const py::tuple& objects, py::handle gopt_level,
+                         py::handle precision, py::handle memory_limit) {
+  const std::vector<Operand> operands = read_operands(objects);
+  const jit::PlanPtr plan =
+      plan_graph(graph.graph, operands,
+                 {.gopt_level = read_gopt_level(gopt_level.ptr()),
+                  .highest_precision = read_is_highest_precision(precision.ptr()),
+                  .memory_limit = read_memory_limit(memory_limit.ptr())});
+  return {plan, plan->summary(), layouts_of(operands)};
+}
+
+PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
+  std::vector<PyObject*> values;
+  for (const py::handle value : positional) values.push_back(value.ptr());
+  for (const auto& [name, value] : keywords) values.push_back(value.ptr());
+  const py::tuple names(keywords);
+  const EinsumArguments arguments(
+      {values.data(), static_cast<Py_ssize_t>(positional.size()), names.ptr()}, true);
+
+  std::vector<Operand> inputs;
+  for (size_t index = 0; index < arguments.operand_count(); ++index) {
+    inputs.push_back(read_operand(arguments.operand(index)));
+  }
+  EinsumOperands operands{.inputs = inputs};
+  if (arguments.dtype) operands.requested = typed_scalar(parse_dtype(str_of(arguments.dtype)));
+  Operand out;
+  if (arguments.out) operands.set_out(out = array_operand(arguments.out));
+  const auto call = einsum_call(arguments, operands);
+  const jit::PlanPtr& plan = call->launcher.plan();
+  return {plan, plan ? plan->summary() : Summary{.outputs = {call->layout}}, layouts_of(inputs)};
+}
+
+// The memory that a layout reaches.
+class Storage {
+ public:
+  explicit Storage(const Layout& layout) {
+    int64_t bytes = item_size(layout.dtype);
+    for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+      const int64_t reach = std::max<int64_t>(layout.shape[axis] - 1, 0) * layout.strides[axis];
+      bytes += std::abs(reach);
+      offset_ -= std::min<int64_t>(reach, 0);
+    }
+    block_ = std::make_unique<jit::Block>(bytes);
+    // Any finite, normal numbers time alike, and this byte makes one in every floating type.
+    std::memset(block_->data(), 0x3c, bytes);
+  }
+  char* first_element() const { return block_->data() + offset_; }
+
+ private:
+  std::unique_ptr<jit::Block> block_;
+  int64_t offset_ = 0;
+};
+
+// Each step's best time of a few runs. It writes to memory of its own, never to `out`.
+std::vector<double> profile(const PlanHandle& self, const py::tuple& objects) {
+  if (!self.plan) return {};
+  const std::vector<Operand> operands = read_operands(objects);
+  if (layouts_of(operands) != self.inputs) throw ValueError("the plan is for other operands");
+  return without_gil([&] {
+    std::vector<Storage> storage;
+    std::vector<char*> inputs;
+    std::vector<char*> outputs;
+    for (size_t index = 0; index < operands.size(); ++index) {
+      char* const data = operands[index].data;
+      inputs.push_back(data ? data : storage.emplace_back(self.inputs[index]).first_element());
+    }
+    for (const Layout& layout : self.summary.outputs) {
+      outputs.push_back(storage.emplace_back(layout).first_element());
+    }
+    constexpr int kMostRuns = 7;
+    constexpr double kEnoughSeconds = 0.5;
+    std::vector<double> best;
+    double spent = 0;
+    for (int run = 0; run < kMostRuns && spent < kEnoughSeconds; ++run) {
+      const std::vector<double> seconds = self.plan->profile(inputs.data(), outputs.data());
+      if (run == 0) best = seconds;
+      for (size_t step = 0; step < seconds.size(); ++step) {
+        best[step] = std::min(best[step], seconds[step]);
+        spent += seconds[step];
+      }
+    }
+    return best;
+  });
+}
+
+std::vector<ValueInfo> outputs_of(const PlanHandle& self) {
+  std::vector<ValueInfo> outputs;
+  for (const Layout& layout : self.summary.outputs) outputs.push_back({layout.dtype, layout.shape});
+  return outputs;
+}
+
+template <auto kMember>
+auto summary_of(const PlanHandle& self) {
+  return self.summary.*kMember;
+}
+
+}  // namespace
+
+void bind_plans(py::module_& module) {
+  using namespace py::literals;
+  using jit::OperandReport;
+  using jit::StepReport;
+  py::class_<OperandReport>(module, "OperandReport")
+      .def_readonly("name", &OperandReport::name)
+      .def_readonly("labels", &OperandReport::labels)
+      .def_readonly("shape", &OperandReport::shape);
+  py::class_<StepReport>(module, "StepReport")
+      .def_readonly("kind", &StepReport::kind)
+      .def_readonly("backend", &StepReport::backend)
+      .def_readonly("formula", &StepReport::formula)
+      .def_readonly("sizes", &StepReport::sizes)
+      .def_readonly("kernel", &StepReport::kernel)
+      .def_readonly("inputs", &StepReport::inputs)
+      .def_readonly("outputs", &StepReport::outputs)
+      .def_readonly("flops", &StepReport::flops)
+      .def_readonly("bytes", &StepReport::bytes)
+      .def_readonly("estimated_seconds", &StepReport::estimated_seconds)
+      .def_readonly("parts", &StepReport::parts);
+  py::class_<PlanHandle>(module, "Plan")
+      .def_property_readonly("flops", &summary_of<&Summary::flops>)
+      .def_property_readonly("naive_flops", &summary_of<&Summary::naive_flops>)
+      .def_property_readonly("estimated_seconds", &summary_of<&Summary::estimated_seconds>)
+      .def_property_readonly("peak_bytes", &summary_of<&Summary::peak_bytes>)
+      .def_property_readonly("outputs", &outputs_of)
+      .def("steps",
+           [](const PlanHandle& self) {
+             return self.plan ? self.plan->steps() : std::vector<StepReport>();
+           })
+      .def("profile", &profile);
+  module.def("plan_graph", &plan_subgraph, "graph"_a, "operands"_a, "gopt_level"_a,
+             "precision"_a = py::none(), "memory_limit"_a = py::none());
+  module.def("plan_einsum", &plan_einsum);
+}
+
+}  // namespace einjit::python

@@ -1,0 +1,114 @@
+#include "python/bindings/dlpack.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "jit/runtime/buffer_pool.h"
+
+namespace einjit::python {
+namespace {
+
+constexpr const char* kCapsuleName = "dltensor";
+constexpr int32_t kCpuDevice = 1;
+
+// The binary layout of DLPack's unversioned managed tensor.
+struct ManagedTensor {
+  void* data;
+  int32_t device_type;
+  int32_t device_id;
+  int32_t ndim;
+  uint8_t type_code;
+  uint8_t type_bits;
+  uint16_t type_lanes;
+  int64_t* shape;
+  int64_t* strides;
+  uint64_t byte_offset;
+  void* owner;
+  void (*deleter)(ManagedTensor*);
+};
+
+enum TypeCode : uint8_t { kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4, kComplex = 5, kBool = 6 };
+
+constexpr TypeCode code_of(DType dtype) {
+  if (dtype == DType::kBool) return kBool;
+  if (is_integer(dtype)) return dtype >= DType::kUInt8 ? kUInt : kInt;
+  if (is_complex(dtype)) return kComplex;
+  return dtype == DType::kBFloat16 ? kBFloat : kFloat;
+}
+
+DType dtype_of(const ManagedTensor& tensor) {
+  for (int index = kDTypeCount - 1; index >= 0 && tensor.type_lanes == 1; --index) {
+    const auto dtype = static_cast<DType>(index);
+    if (8 * item_size(dtype) == tensor.type_bits && code_of(dtype) == tensor.type_code)
+      return dtype;
+  }
+  throw TypeError(concat("a tensor's dtype is not supported (DLPack type code ", tensor.type_code,
+                         ", ", tensor.type_bits, " bits)"));
+}
+
+// Its deleter may run on any thread, without the GIL.
+struct OwnedTensor {
+  explicit OwnedTensor(const Layout& layout)
+      : block(std::max<int64_t>(checked_mul(element_count(layout.shape), item_size(layout.dtype)),
+                                1)),
+        dims(2 * layout.shape.size()) {
+    const size_t rank = layout.shape.size();
+    for (size_t axis = 0; axis < rank; ++axis) {
+      dims[axis] = layout.shape[axis];
+      dims[rank + axis] = layout.strides[axis] / item_size(layout.dtype);
+    }
+    tensor = {
+        .data = block.data(),
+        .device_type = kCpuDevice,
+        .ndim = static_cast<int32_t>(rank),
+        .type_code = code_of(layout.dtype),
+        .type_bits = static_cast<uint8_t>(8 * item_size(layout.dtype)),
+        .type_lanes = 1,
+        .shape = dims.data(),
+        .strides = dims.data() + rank,
+        .owner = this,
+        .deleter = [](ManagedTensor* self) { delete static_cast<OwnedTensor*>(self->owner); }};
+  }
+
+  jit::Block block;
+  ShortArray<int64_t> dims;
+  ManagedTensor tensor;
+};
+
+// A consumer renames the capsule when it takes the tensor over.
+void free_unconsumed(PyObject* capsule) {
+  if (!PyCapsule_IsValid(capsule, kCapsuleName)) return;
+  auto* tensor = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+  tensor->deleter(tensor);
+}
+
+}  // namespace
+
+Operand capsule_operand(PyObject* capsule) {
+  const auto* tensor = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+  if (!tensor) throw PythonError();
+  if (tensor->device_type != kCpuDevice) throw ValueError("a tensor is not in the CPU's memory");
+  if (tensor->ndim > kMaxRank) {
+    throw LimitError(concat("a tensor has ", tensor->ndim, " axes; the limit is ", kMaxRank));
+  }
+  const DType dtype = dtype_of(*tensor);
+  char* data = static_cast<char*>(tensor->data) + tensor->byte_offset;
+  return {.data = data,
+          .shape = tensor->shape,
+          .strides = tensor->strides,
+          .ndim = tensor->ndim,
+          .type_number = kNoTypeNumber,
+          .dtype = dtype,
+          .strides_in_items = true,
+          .swapped = false,
+          .aligned = (reinterpret_cast<intptr_t>(data) & (item_size(real_of(dtype)) - 1)) == 0};
+}
+
+Ref new_capsule(const Layout& layout, char*& data) {
+  auto owned = std::make_unique<OwnedTensor>(layout);
+  Ref capsule(PyCapsule_New(&owned->tensor, kCapsuleName, free_unconsumed));
+  data = owned.release()->block.data();
+  return capsule;
+}
+
+}  // namespace einjit::python

@@ -1,0 +1,100 @@
+#include "python/bindings/operand.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+namespace einjit::python {
+namespace {
+
+// Empty for an empty array.
+std::pair<intptr_t, intptr_t> address_range(const Operand& operand) {
+  auto first = reinterpret_cast<intptr_t>(operand.data);
+  intptr_t last = first + item_size(operand.dtype);
+  for (int axis = 0; axis < operand.ndim; ++axis) {
+    if (operand.shape[axis] == 0) return {0, 0};
+    const int64_t reach = (operand.shape[axis] - 1) * operand.strides[axis];
+    (reach < 0 ? first : last) += reach;
+  }
+  return {first, last};
+}
+
+}  // namespace
+
+Layout Operand::layout() const {
+  Layout result{dtype, Dims(shape, shape + ndim), {}, swapped, aligned};
+  if (!strides) {
+    result.strides = dense_strides(result.shape, item_size(dtype));
+    return result;
+  }
+  result.strides.assign(strides, strides + ndim);
+  if (strides_in_items) {
+    for (int64_t& stride : result.strides) stride *= item_size(dtype);
+  }
+  return result;
+}
+
+std::vector<Layout> layouts_of(std::span<const Operand> operands) {
+  std::vector<Layout> layouts;
+  layouts.reserve(operands.size());
+  for (const Operand& operand : operands) layouts.push_back(operand.layout());
+  return layouts;
+}
+
+bool may_share_memory(const Operand& a, const Operand& b) {
+  const auto [a_first, a_last] = address_range(a);
+  const auto [b_first, b_last] = address_range(b);
+  return a_first < b_last && b_first < a_last;
+}
+
+bool may_overlap_itself(const Layout& layout) {
+  std::vector<std::pair<int64_t, int64_t>> steps;
+  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] == 0) return false;
+    if (layout.shape[axis] > 1)
+      steps.emplace_back(std::abs(layout.strides[axis]), layout.shape[axis]);
+  }
+  std::ranges::sort(steps);
+  int64_t covered = item_size(layout.dtype);
+  for (const auto& [stride, extent] : steps) {
+    if (stride < covered) return true;
+    covered += stride * (extent - 1);
+  }
+  return false;
+}
+
+void CallKey::add(std::span<const int64_t> words) {
+  int64_t* to = extend(words.size() + 1);
+  *to++ = static_cast<int64_t>(words.size());
+  for (const int64_t word : words) *to++ = word;
+}
+
+void CallKey::add(std::string_view text) {
+  const size_t count = ceil_div(text.size(), sizeof(int64_t));
+  int64_t* to = extend(count + 1);
+  to[count] = 0;
+  to[0] = static_cast<int64_t>(text.size());
+  if (!text.empty()) std::memcpy(to + 1, text.data(), text.size());
+}
+
+void CallKey::add(const Operand& operand) {
+  int64_t* to = extend(1 + operand.ndim * (operand.strides ? 2 : 1));
+  *to++ = int64_t{operand.type_number} << 32 | operand.ndim << 16 |
+          static_cast<int>(operand.dtype) << 8 | operand.strides_in_items << 3 |
+          (operand.strides != nullptr) << 2 | operand.swapped << 1 | int{operand.aligned};
+  for (int axis = 0; axis < operand.ndim; ++axis) {
+    *to++ = operand.shape[axis];
+    if (operand.strides) *to++ = operand.strides[axis];
+  }
+}
+
+void CallKey::grow(size_t needed) {
+  capacity_ = 2 * needed;
+  std::vector<int64_t> larger(capacity_);
+  std::copy_n(words_, size_, larger.begin());
+  many_ = std::move(larger);
+  words_ = many_.data();
+}
+
+}  // namespace einjit::python
