@@ -1,11 +1,15 @@
 """Tells the kinds of operand apart, and turns those of NumPy's kind into arrays."""
 
+import operator
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Taken before `patch` can replace it.
+numpy_einsum: Any = np.einsum
 
 
 def any_instance(operands: Iterable[Any], module: str, name: str) -> bool:
@@ -14,9 +18,26 @@ def any_instance(operands: Iterable[Any], module: str, name: str) -> bool:
     return kind is not None and any(isinstance(operand, kind) for operand in operands)
 
 
+def overrides_numpy(operand: Any) -> bool:
+    """Whether it has an `__array_function__` of its own."""
+    default = np.ndarray.__array_function__
+    return getattr(type(operand), "__array_function__", default) is not default
+
+
+def is_symbolic(operand: Any) -> bool:
+    """Whether it stands for an array in a graph that is being built."""
+    return hasattr(type(operand), "_call_subgraph")
+
+
 def as_array(operand: Any) -> NDArray[Any]:
     """A plain array, on the operand's own memory where it has any."""
-    offers_numpy = hasattr(operand, "__array__") or hasattr(operand, "__array_interface__")
-    if hasattr(operand, "__dlpack__") and not offers_numpy:
+    if hasattr(operand, "__dlpack__") and not (
+        hasattr(operand, "__array__") or hasattr(operand, "__array_interface__")
+    ):
         return np.from_dlpack(operand)
     return np.asarray(operand)
+
+
+def shape_of(operand: Any) -> tuple[int, ...]:
+    shape = operand.shape if hasattr(operand, "shape") else as_array(operand).shape
+    return tuple(map(operator.index, shape))

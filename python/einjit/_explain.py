@@ -1,0 +1,98 @@
+"""Compiles a call without making it, to show its plan."""
+
+import importlib
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from einjit import _arguments, _core, _operands
+from einjit._plan import Plan
+from einjit._subgraph import Subgraph
+
+_DEFAULT_DTYPE = "float32"
+
+
+def _is_shape(operand: Any) -> bool:
+    return isinstance(operand, tuple) and all(isinstance(n, int | np.integer) for n in operand)
+
+
+def _info_for_shape(shape: Sequence[int], dtype: str) -> _core.ValueInfo:
+    extents = list(map(operator.index, shape))
+    if any(abs(extent) >= 2**63 for extent in extents):
+        raise ValueError(f"the shape {tuple(shape)} has an extent that overflows 64 bits")
+    return _core.ValueInfo(dtype, extents)
+
+
+def _as_planned(operand: Any, dtype: str) -> Any:
+    """The operand in a form that the engine plans for. Nothing lazy is computed."""
+    if _is_shape(operand):
+        return _info_for_shape(operand, dtype)
+    if isinstance(operand, _core.ValueInfo | np.ndarray):
+        return operand
+    if _operands.any_instance([operand], "torch", "Tensor"):
+        tensor = operand.detach().resolve_conj().resolve_neg()
+        return importlib.import_module("torch.utils.dlpack").to_dlpack(tensor)
+    if _operands.overrides_numpy(operand):
+        return _info_for_shape(operand.shape, _arguments.dtype_name(operand.dtype))
+    return _operands.as_array(operand)
+
+
+def _dtype_for_shapes(dtype: Any, operands: Sequence[Any], default: str) -> str:
+    """`dtype`, else that of the arrays beside the shapes, else the default."""
+    if dtype is not None:
+        return _arguments.dtype_name(dtype)
+    names = [_arguments.dtype_name(x.dtype) for x in operands if hasattr(x, "dtype")]
+    return _core.promote(names) if names else default
+
+
+def _trace(
+    jitted: Any, args: Sequence[Any], keywords: dict[str, Any], dtype: str
+) -> tuple[Subgraph, list[Any]]:
+    """A shape is traced as an array that takes no memory, and planned for as a dense one."""
+    stand_ins = [np.broadcast_to(np.zeros((), dtype), x) if _is_shape(x) else x for x in args]
+    shapes = {id(x): given for x, given in zip(stand_ins, args, strict=True) if x is not given}
+    subgraph, arrays = jitted._subgraph_for(*stand_ins, **keywords)
+    return subgraph, [shapes.get(id(x), x) for x in arrays]
+
+
+def explain(
+    what: Any,
+    *operands: Any,
+    gopt_level: int | None = None,
+    dtype: Any = None,
+    profile: bool = False,
+    **keywords: Any,
+) -> Plan:
+    """The plan that a call would run. `what` is an equation, a `Subgraph` or a jitted function.
+
+    An operand is an array, or a shape tuple that stands for a C-ordered array of `dtype`. An
+    equation takes einsum's keywords, and the others `precision` and `memory_limit`. With
+    `profile`, the plan also runs, on memory of its own for the results, and each step is timed.
+    """
+    if isinstance(what, str):
+        name = what if len(what) <= 80 else f"{what[:77]}..."
+        shape_dtype = _dtype_for_shapes(dtype, operands, _DEFAULT_DTYPE)
+        planned = tuple(_as_planned(x, shape_dtype) for x in operands)
+        compute = None if dtype is None else shape_dtype
+        plan = _core.plan_einsum(what, *planned, gopt_level=gopt_level, dtype=compute, **keywords)
+        return Plan(plan, name, plan.profile(planned) if profile else None)
+
+    options = {x: keywords.pop(x) for x in ("precision", "memory_limit") if x in keywords}
+    if isinstance(what, Subgraph):
+        if keywords:
+            raise TypeError(f"explain() of a subgraph does not take {', '.join(keywords)}")
+        shape_dtype = _dtype_for_shapes(dtype, (), what._graph.dtype)
+        subgraph, inputs = what, list(operands)
+    elif hasattr(what, "_subgraph_for"):
+        shape_dtype = _dtype_for_shapes(dtype, operands, _DEFAULT_DTYPE)
+        subgraph, inputs = _trace(what, operands, keywords, shape_dtype)
+    else:
+        raise TypeError(
+            f"explain() takes an equation, a Subgraph or a function under einjit.jit, not {what!r}"
+        )
+    planned = tuple(_as_planned(x, shape_dtype) for x in inputs)
+    level = subgraph._gopt_level if gopt_level is None else gopt_level
+    plan = _core.plan_graph(subgraph._graph, planned, level, **options)
+    return Plan(plan, subgraph.name, plan.profile(planned) if profile else None)

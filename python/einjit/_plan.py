@@ -1,0 +1,120 @@
+"""A compiled plan, as data and as a table."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from einjit import _core
+
+_HEADINGS = ("#", "kind", "formula", "sizes", "backend", "flops", "memory")
+_PROFILE_HEADINGS = ("time", "GFLOP/s")
+_LEFT_ALIGNED = ("#", "kind", "formula", "sizes", "backend", "kernel")
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """One kernel launch. A fused step lists what it runs on each slice as its `parts`."""
+
+    kind: str
+    backend: str
+    flops: float
+    formula: str
+    sizes: str
+    kernel: str
+    bytes: int
+    seconds: float | None
+    parts: tuple["Step", ...]
+
+
+def _step_of(report: _core.StepReport, seconds: float | None = None) -> Step:
+    return Step(
+        kind=report.kind,
+        backend=report.backend,
+        flops=int(report.flops),
+        formula=report.formula,
+        sizes=report.sizes,
+        kernel=report.kernel,
+        bytes=int(report.bytes),
+        seconds=seconds,
+        parts=tuple(map(_step_of, report.parts)),
+    )
+
+
+def _format_count(count: float) -> str:
+    for exponent, unit in enumerate(("", "k", "M", "G", "T", "P")):
+        if count < 999.5 * 1000**exponent:
+            return f"{count / 1000**exponent:.3g}{unit}"
+    return f"{count:.2e}"
+
+
+def _format_seconds(seconds: float) -> str:
+    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def _rate(flops: float, seconds: float) -> str:
+    return f"{flops / seconds / 1e9:.1f}" if seconds > 0 else ""
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    aligners = [str.ljust if heading in _LEFT_ALIGNED else str.rjust for heading in headings]
+    return [
+        "  ".join(align(*cell) for align, *cell in zip(aligners, row, widths, strict=True)).rstrip()
+        for row in (headings, ["-" * width for width in widths], *rows)
+    ]
+
+
+class Plan:
+    """What a call runs for given operands. `explain` makes one; print it for a table.
+
+    `peak_bytes` counts intermediates and scratch memory, not operands or results.
+    """
+
+    def __init__(self, plan: _core.Plan, name: str, seconds: Sequence[float] | None) -> None:
+        self._plan = plan
+        self._name = name
+        self._is_profiled = seconds is not None
+        reports = plan.steps()
+        self.steps = tuple(map(_step_of, reports, seconds or [None] * len(reports)))
+        self.flops = int(plan.flops)
+        self.peak_bytes = plan.peak_bytes
+        self.output_shapes = tuple(output.shape for output in plan.outputs)
+
+    def __str__(self) -> str:
+        results = ", ".join(f"{output.dtype} {output.shape}" for output in self._plan.outputs)
+        title = f"Plan for {self._name}, giving {results}"
+        if not self.steps:
+            return f"{title}\nNo kernel runs: the result is a view, or has no elements."
+        headings = (*_HEADINGS, *(_PROFILE_HEADINGS if self._is_profiled else ()), "kernel")
+        rows = [row for n, step in enumerate(self.steps, 1) for row in self._rows(str(n), step)]
+        return "\n".join([title, *_table(headings, rows), self._totals()])
+
+    __repr__ = __str__
+
+    def _rows(self, number: str, step: Step) -> Iterator[list[str]]:
+        row = [number, step.kind, step.formula, step.sizes, step.backend]
+        row += [_format_count(step.flops), _core.format_bytes(step.bytes)]
+        if step.seconds is not None:
+            row += [_format_seconds(step.seconds), _rate(step.flops, step.seconds)]
+        elif self._is_profiled:
+            row += ["", ""]
+        yield [*row, step.kernel]
+        for index, part in enumerate(step.parts, 1):
+            yield from self._rows(f"{number}.{index}", part)
+
+    def _totals(self) -> str:
+        flops, naive = self._plan.flops, self._plan.naive_flops
+        text = f"Total: {_format_count(flops)} FLOPs"
+        if flops > 0 and naive > 0:
+            saving = f"{naive / flops:.3g}" if naive < 1000 * flops else _format_count(naive / flops)
+            text += f" (naive loop: {_format_count(naive)}, saving {saving}x)"
+        text += f", peak memory {_core.format_bytes(self.peak_bytes)} beyond operands and results"
+        seconds = sum(step.seconds or 0 for step in self.steps)
+        if seconds > 0:
+            text += f"\nMeasured: {_format_seconds(seconds)}, {_rate(flops, seconds)} GFLOP/s"
+        return text
+
+
+Plan.__module__ = "einjit"
