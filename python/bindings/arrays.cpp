@@ -127,7 +127,9 @@ void import_numpy() {
   pool_handler = checked(PyCapsule_New(&handler, "mem_handler", nullptr));
 }
 
-std::optional<DType> engine_dtype(PyObject* descr) { return dtype_of(as_descr(descr)); }
+std::optional<DType> engine_dtype(PyObject* descr) {
+  return PyArray_DescrCheck(descr) ? dtype_of(as_descr(descr)) : std::nullopt;
+}
 
 int type_number_of(DType dtype) {
   constexpr int kNumbers[kDTypeCount] = {NPY_BOOL,   NPY_INT8,   NPY_INT16,     NPY_INT32,

@@ -48,6 +48,7 @@ void bind_equations(py::module_& module) {
       "equation"_a, "shapes"_a, "dtype"_a = DType::kFloat64);
   module.def("einsum_shape", &symbolic_shape);
   module.def("normalize", &normalize);
+  module.def("has_dtype", [](py::handle descr) { return engine_dtype(descr.ptr()).has_value(); });
   module.def("promote", [](const std::vector<DType>& dtypes) {
     DType common = DType::kBool;
     for (const DType dtype : dtypes) common = promote(common, dtype);

@@ -35,7 +35,9 @@ def _is_one_list(args: Sequence[Any]) -> bool:
     return len(args) == 2 and isinstance(args[0], str) and isinstance(args[1], list | tuple)
 
 
-def _in_numpys_kinds(native: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def _in_numpys_kinds(
+    native: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
     places = _spelling.operand_places(args)
     out, dtype = keywords.get("out"), keywords.get("dtype")
     if any(map(_operands.overrides_numpy, (*args[places], out))):

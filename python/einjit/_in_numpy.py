@@ -39,7 +39,7 @@ def _contract_along(
     output: _Term,
     keywords: dict[str, Any],
 ) -> None:
-    typing = {x: keywords[x] for x in ("dtype", "casting") if x in keywords}
+    typing: dict[str, Any] = {x: keywords[x] for x in ("dtype", "casting") if x in keywords}
     uses = Counter(output) + Counter(label for _, term in remaining for label in term)
     for positions in steps:
         taken = [remaining.pop(position) for position in reversed(positions)][::-1]

@@ -59,11 +59,10 @@ def _rate(flops: float, seconds: float) -> str:
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    aligners = [str.ljust if heading in _LEFT_ALIGNED else str.rjust for heading in headings]
-    return [
-        "  ".join(align(*cell) for align, *cell in zip(aligners, row, widths, strict=True)).rstrip()
-        for row in (headings, ["-" * width for width in widths], *rows)
-    ]
+    signs = ["<" if heading in _LEFT_ALIGNED else ">" for heading in headings]
+    template = "  ".join(f"{{:{sign}{width}}}" for sign, width in zip(signs, widths, strict=True))
+    rule = ["-" * width for width in widths]
+    return [template.format(*row).rstrip() for row in (headings, rule, *rows)]
 
 
 class Plan:
@@ -76,8 +75,10 @@ class Plan:
         self._plan = plan
         self._name = name
         self._is_profiled = seconds is not None
-        reports = plan.steps()
-        self.steps = tuple(map(_step_of, reports, seconds or [None] * len(reports)))
+        self.steps = tuple(
+            _step_of(report, None if seconds is None else seconds[index])
+            for index, report in enumerate(plan.steps())
+        )
         self.flops = int(plan.flops)
         self.peak_bytes = plan.peak_bytes
         self.output_shapes = tuple(output.shape for output in plan.outputs)
@@ -108,7 +109,9 @@ class Plan:
         flops, naive = self._plan.flops, self._plan.naive_flops
         text = f"Total: {_format_count(flops)} FLOPs"
         if flops > 0 and naive > 0:
-            saving = f"{naive / flops:.3g}" if naive < 1000 * flops else _format_count(naive / flops)
+            saving = (
+                f"{naive / flops:.3g}" if naive < 1000 * flops else _format_count(naive / flops)
+            )
             text += f" (naive loop: {_format_count(naive)}, saving {saving}x)"
         text += f", peak memory {_core.format_bytes(self.peak_bytes)} beyond operands and results"
         seconds = sum(step.seconds or 0 for step in self.steps)

@@ -50,7 +50,7 @@ class Subgraph:
     def _call_on_others(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         for arg in args:
             # A value that stands for an array records the call in its own graph.
-            if hasattr(type(arg), "_call_subgraph"):
+            if _operands.is_symbolic(arg):
                 return tuple(arg._call_subgraph(self, args))
         if _operands.any_instance(args, "torch", "Tensor"):
             return tuple(importlib.import_module("einjit._torch").call_subgraph(self, args))

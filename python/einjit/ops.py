@@ -192,7 +192,7 @@ class _Slicing(_Op):
 
 
 class Subtensor(_Slicing):
-    """Slices. An item is (axis, has_begin, has_end, has_step, has_index); values follow as inputs."""
+    """Slices by items of (axis, has_begin, has_end, has_step, has_index). Values are inputs."""
 
 
 class SetSubtensor(_Slicing):
@@ -201,7 +201,7 @@ class SetSubtensor(_Slicing):
 
 @_dataclasses.dataclass(frozen=True)
 class Diagonal(_Op):
-    """The diagonal over `axes`, as the result's first axis. With `strict`, unequal extents raise."""
+    """The diagonal over `axes`, as the first axis. With `strict`, unequal extents raise."""
 
     axes: _abc.Sequence[int]
     offset: int = 0
