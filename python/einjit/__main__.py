@@ -1,0 +1,3 @@
+from einjit._cli import main
+
+raise SystemExit(main())
