@@ -1,0 +1,190 @@
+#include "jit/x64/arithmetic.h"
+
+#include <array>
+#include <complex>
+#include <limits>
+#include <optional>
+
+#include "core/error.h"
+#include "jit/x64/conversion.h"
+#include "jit/x64/vector_math.h"
+
+namespace einjit::jit::x64 {
+namespace {
+
+Value complex_constant(VectorCode& code, std::complex<double> value) {
+  const std::complex<float> single(value);
+  return code.is_double() ? code.constant_pattern(&value, 16) : code.constant_pattern(&single, 8);
+}
+
+Value constant_of(VectorCode& code, const ExprNode& node) {
+  std::complex<double> value;
+  convert_loop(node.dtype, DType::kComplex128)(reinterpret_cast<const char*>(node.bits.data()), 0,
+                                               reinterpret_cast<char*>(&value), 0, 1);
+  return is_complex(node.dtype) ? complex_constant(code, value) : code.constant(value.real());
+}
+
+Value complex_product(VectorCode& code, Value a, Value b) {
+  const Value cross = code.mul(code.op(Opcode::kRepeatOdd, a), code.op(Opcode::kSwapPairs, b));
+  return code.op(Opcode::kFmaddsub, code.op(Opcode::kRepeatEven, a), b, cross);
+}
+
+// The processor's max and min give their second argument when either is NaN.
+Value extremum(VectorCode& code, Opcode opcode, Value a, Value b) {
+  return code.select(Compare::kUnordered, b, b, b, code.op(opcode, b, a));
+}
+
+std::optional<Compare> comparison_of(const ExprNode& node) {
+  if (node.kind != ExprNode::Kind::kApply) return std::nullopt;
+  switch (node.mode) {
+    case Pointwise::kLt:
+      return Compare::kLt;
+    case Pointwise::kLe:
+      return Compare::kLe;
+    case Pointwise::kEq:
+      return Compare::kEq;
+    case Pointwise::kNe:
+      return Compare::kNe;
+    case Pointwise::kGe:
+      return Compare::kGe;
+    case Pointwise::kGt:
+      return Compare::kGt;
+    default:
+      return std::nullopt;
+  }
+}
+
+Value apply_logical(VectorCode& code, Pointwise mode, Value a, Value b) {
+  using enum Pointwise;
+  if (mode == kNot) return code.bit_xor(a, code.constant(1));
+  if (mode == kXor) return code.bit_xor(a, b);
+  return mode == kAnd || mode == kMul || mode == kMin ? code.bit_and(a, b) : code.bit_or(a, b);
+}
+
+// Products and sums are never fused here: that would change what an overflow gives.
+Value apply_numeric(VectorCode& code, const ExprNode& node, const std::array<Value, 4>& args) {
+  using enum Pointwise;
+  const auto [a, b, c, d] = args;
+  const bool complex = is_complex(node.dtype);
+  const auto product = [&](Value x, Value y) {
+    return cast_lanes(code, code.is_double() ? DType::kFloat64 : DType::kFloat32, node.dtype,
+                      code.mul(x, y));
+  };
+  switch (node.mode) {
+    case kAdd:
+      return code.add(a, b);
+    case kSub:
+      return code.sub(a, b);
+    case kMul:
+      return complex ? complex_product(code, a, b) : code.mul(a, b);
+    case kDiv:
+      return code.div(a, b);
+    case kMax:
+      return extremum(code, Opcode::kMax, a, b);
+    case kMin:
+      return extremum(code, Opcode::kMin, a, b);
+    case kNeg:
+      return code.negate(a);
+    case kAbs:
+      return code.abs(a);
+    case kSqrt:
+      return code.sqrt(a);
+    case kFloor:
+      return code.round(a, Rounding::kDown);
+    case kCeil:
+      return code.round(a, Rounding::kUp);
+    case kRound:
+      return code.round(a, Rounding::kNearest);
+    case kRelu:
+      return code.max(code.zero(), a);
+    case kConj:
+      return complex ? code.bit_xor(a, complex_constant(code, {0.0, -0.0})) : a;
+    case kReal:
+      return a;
+    case kImag:
+      return code.zero();
+    case kFma3:
+      return code.add(product(a, b), c);
+    case kFma4:
+      return code.add(product(a, b), product(c, d));
+    case kSwitchGt0:
+      return code.select(Compare::kGt, a, code.zero(), b, code.zero());
+    case kAbsGrad:
+      return code.select(Compare::kGt, a, code.zero(), b, code.negate(b));
+    case kCondLeqMov:
+      return code.select(Compare::kLe, a, b, c, code.zero());
+    case kSign: {
+      const Value rest =
+          code.select(Compare::kLt, a, code.zero(), code.constant(-1), code.add(a, code.zero()));
+      return code.select(Compare::kGt, a, code.zero(), code.constant(1), rest);
+    }
+    default:
+      return vector_math(code, node.mode, a, b);
+  }
+}
+
+Value apply(VectorCode& code, const Expr& expr, const ExprNode& node,
+            const std::vector<Value>& values) {
+  std::array<Value, 4> args = {kNone, kNone, kNone, kNone};
+  for (int i = 0; i < node.arity(); ++i) args[i] = values[node.args[i]];
+  if (const auto compare = comparison_of(node)) {
+    return code.select(*compare, args[0], args[1], code.constant(1), code.zero());
+  }
+  if (node.mode == Pointwise::kWhere) {
+    const ExprNode& condition = expr.nodes[node.args[0]];
+    if (const auto compare = comparison_of(condition)) {
+      return code.select(*compare, values[condition.args[0]], values[condition.args[1]], args[1],
+                         args[2]);
+    }
+    return code.select(Compare::kNe, args[0], code.zero(), args[1], args[2]);
+  }
+  if (node.dtype == DType::kBool) return apply_logical(code, node.mode, args[0], args[1]);
+  const Value result = apply_numeric(code, node, args);
+  return code.is_double() ? cast_lanes(code, widened(node.dtype), node.dtype, result) : result;
+}
+
+}  // namespace
+
+std::vector<Value> evaluate(VectorCode& code, const Expr& expr, int count,
+                            const std::function<Value(const ExprNode&)>& load) {
+  std::vector<Value> values(count);
+  for (int i = 0; i < count; ++i) {
+    const ExprNode& node = expr.nodes[i];
+    switch (node.kind) {
+      case ExprNode::Kind::kLoad:
+        values[i] = load(node);
+        break;
+      case ExprNode::Kind::kConstant:
+        values[i] = constant_of(code, node);
+        break;
+      case ExprNode::Kind::kCast:
+        values[i] =
+            cast_lanes(code, expr.nodes[node.args[0]].dtype, node.dtype, values[node.args[0]]);
+        break;
+      case ExprNode::Kind::kApply:
+        values[i] = apply(code, expr, node, values);
+        break;
+    }
+  }
+  return values;
+}
+
+Value fold_identity(VectorCode& code, Fold fold, bool complex) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (fold == Fold::kSum) return code.zero();
+  if (fold == Fold::kProduct) return complex ? complex_constant(code, 1.0) : code.constant(1);
+  return code.constant(fold == Fold::kMax ? -kInfinity : kInfinity);
+}
+
+Value fold_pair(VectorCode& code, Fold fold, bool complex, Value a, Value b) {
+  if (fold == Fold::kSum) return code.add(a, b);
+  if (fold == Fold::kProduct) return complex ? complex_product(code, a, b) : code.mul(a, b);
+  return extremum(code, fold == Fold::kMax ? Opcode::kMax : Opcode::kMin, a, b);
+}
+
+Value join_complex_product(VectorCode& code, Value by_real, Value by_imaginary) {
+  return code.op(Opcode::kFmaddsub, by_real, code.constant(1),
+                 code.op(Opcode::kSwapPairs, by_imaginary));
+}
+
+}  // namespace einjit::jit::x64

@@ -1,0 +1,321 @@
+#include "jit/x64/register_tile.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "jit/x64/arithmetic.h"
+#include "jit/x64/conversion.h"
+
+namespace einjit::jit::x64 {
+namespace {
+
+// Data fetched further ahead than this would leave the first-level cache before its use.
+constexpr int64_t kNearPrefetchBytes = 8192;
+
+Value register_value(VectorCode& code, int index) {
+  return code.op(Opcode::kRegister, kNone, kNone, kNone, index);
+}
+
+// Keeps the first `bytes` of `value`, and takes the rest from `rest`.
+Value keep_first(VectorCode& code, Value value, int bytes, Value rest) {
+  VectorCode::Bytes ones{};
+  std::memset(ones.data(), 0xff, bytes);
+  const Value mask = code.constant_pattern(ones.data(), 64);
+  const Value kept = code.bit_and(value, mask);
+  return rest == code.zero() ? kept : code.bit_or(kept, code.bit_and_not(mask, rest));
+}
+
+}  // namespace
+
+int lanes_of(const Nest& nest, const Tiling& tiling, VectorFormat format) {
+  return tiling.vector_axis < 0 ? 1 : format.lanes() / (is_complex(nest.body.dtype()) ? 2 : 1);
+}
+
+// The inputs' values at the tile's points.
+class RegisterTile::Loader {
+ public:
+  Loader(const RegisterTile& tile, VectorCode& code, const std::vector<Point>& points)
+      : tile_(tile), code_(code) {
+    accesses_.reserve(tile.output());
+    for (int operand = 0; operand < tile.output(); ++operand)
+      accesses_.push_back(tile.access_to(code, operand, points));
+  }
+
+  std::vector<Value> evaluate_at(const Point& point, int nodes) {
+    return evaluate(code_, tile_.nest_.body, nodes,
+                    [&](const ExprNode& node) { return load(node, point); });
+  }
+
+  // Whether the lanes past a short strip are sure to be zero.
+  bool pads_with_zero(const ExprNode& node) const {
+    if (node.kind != ExprNode::Kind::kLoad || !is_native(node.args[0])) return false;
+    return tile_.stride(node.args[0], tile_.tiling_.vector_axis) == item_size(node.dtype);
+  }
+
+  bool is_broadcast(const ExprNode& node) const {
+    return node.kind == ExprNode::Kind::kLoad && is_native(node.args[0]) &&
+           node.dtype == dtype(node.args[0]) &&
+           tile_.stride(node.args[0], tile_.tiling_.vector_axis) == 0;
+  }
+
+  // A complex value's real or imaginary part, in both lanes of each pair.
+  Value complex_part(const ExprNode& node, Value value, const Point& point, int part) {
+    if (!is_broadcast(node))
+      return code_.op(part == 0 ? Opcode::kRepeatEven : Opcode::kRepeatOdd, value);
+    const int bytes = code_.format().lane_bytes();
+    return accesses_[node.args[0]].broadcast(point.offsets[node.args[0]] + (int64_t{part} * bytes),
+                                             bytes);
+  }
+
+ private:
+  DType dtype(int operand) const { return tile_.nest_.inputs[operand].dtype; }
+  bool is_native(int operand) const {
+    return real_of(dtype(operand)) == (code_.is_double() ? DType::kFloat64 : DType::kFloat32);
+  }
+
+  Value load(const ExprNode& node, const Point& point) {
+    const int operand = node.args[0];
+    return cast_lanes(code_, dtype(operand), node.dtype,
+                      load_lanes(operand, point.offsets[operand], point.count));
+  }
+
+  Value load_lanes(int operand, int64_t offset, int count) {
+    ElementAccess& access = accesses_[operand];
+    const DType from = dtype(operand);
+    if (tile_.stride(operand, tile_.tiling_.vector_axis) != 0)
+      return to_lanes(code_, from, access.load({offset, count}));
+    // Complex numbers of another precision are repeated before they are widened.
+    if (is_native(operand) || is_complex(from)) {
+      return to_lanes(code_, from, access.broadcast(offset, static_cast<int>(item_size(from))));
+    }
+    return code_.op(Opcode::kRepeatFirst, to_lanes(code_, from, access.load({offset, 1})));
+  }
+
+  const RegisterTile& tile_;
+  VectorCode& code_;
+  std::vector<ElementAccess> accesses_;
+};
+
+RegisterTile::RegisterTile(const Nest& nest, const Tiling& tiling, VectorFormat format,
+                           const Dims& extents, const Dims& origins)
+    : nest_(nest),
+      tiling_(tiling),
+      format_(format),
+      complex_(is_complex(nest.body.dtype())),
+      product_(nest.fold == Fold::kSum && nest.body.nodes.back().kind == ExprNode::Kind::kApply &&
+               nest.body.nodes.back().mode == Pointwise::kMul),
+      lanes_(lanes_of(nest, tiling, format)),
+      kept_(points_of(false, extents, origins)),
+      folded_(points_of(true, extents, Dims(origins.size(), 0))) {}
+
+int64_t RegisterTile::stride(int operand, int axis) const {
+  if (axis < 0) return 0;
+  return (operand == output() ? nest_.output : nest_.inputs[operand]).strides[axis];
+}
+
+// The vector axis varies fastest, so that its few vectors stay in registers while the others' many
+// broadcasts pass through one.
+std::vector<RegisterTile::Point> RegisterTile::points_of(bool folded, const Dims& extents,
+                                                         const Dims& origins) const {
+  std::vector<Point> points = {{origins, lanes_}};
+  const auto expand = [&](int axis, int step) {
+    std::vector<Point> expanded;
+    expanded.reserve(points.size() * ceil_div(extents[axis], step));
+    for (const Point& point : points) {
+      for (int64_t index = 0; index < extents[axis]; index += step) {
+        Point& next = expanded.emplace_back(point);
+        for (int operand = 0; operand <= output(); ++operand)
+          next.offsets[operand] += index * stride(operand, axis);
+        if (axis == tiling_.vector_axis)
+          next.count = static_cast<int>(std::min<int64_t>(step, extents[axis] - index));
+      }
+    }
+    points = std::move(expanded);
+  };
+  for (int axis = 0; axis < nest_.rank(); ++axis) {
+    if (nest_.folds(axis) == folded && axis != tiling_.vector_axis && extents[axis] > 1)
+      expand(axis, 1);
+  }
+  if (tiling_.vector_axis >= 0 && folds_lanes() == folded) expand(tiling_.vector_axis, lanes_);
+  return points;
+}
+
+std::vector<RegisterTile::Point> RegisterTile::all_points() const {
+  std::vector<Point> points;
+  points.reserve(folded_.size() * kept_.size());
+  for (const Point& folded : folded_) {
+    for (const Point& kept : kept_) {
+      Point& point = points.emplace_back(kept);
+      for (int operand = 0; operand < output(); ++operand)
+        point.offsets[operand] += folded.offsets[operand];
+      point.count = std::min(kept.count, folded.count);
+    }
+  }
+  return points;
+}
+
+ElementAccess RegisterTile::access_to(VectorCode& code, int operand,
+                                      const std::vector<Point>& points) const {
+  std::vector<Strip> strips;
+  strips.reserve(points.size());
+  for (const Point& point : points) strips.push_back({point.offsets[operand], point.count});
+  const bool is_output = operand == output();
+  const DType dtype = (is_output ? nest_.output : nest_.inputs[operand]).dtype;
+  ElementAccess access(code, operand, static_cast<int>(item_size(dtype)),
+                       stride(operand, tiling_.vector_axis), std::move(strips));
+  if (operand < std::ssize(tiling_.prefetch)) {
+    const int64_t distance = tiling_.prefetch[operand];
+    const Prefetch for_read =
+        std::abs(distance) <= kNearPrefetchBytes ? Prefetch::kNear : Prefetch::kFar;
+    access.prefetch_ahead(distance, is_output ? Prefetch::kForWrite : for_read);
+  }
+  return access;
+}
+
+VectorCode RegisterTile::compute_and_store() const {
+  VectorCode code(format_);
+  Loader loader(*this, code, kept_);
+  const auto value_of = [&](int point) {
+    return from_lanes(code, nest_.output.dtype,
+                      loader.evaluate_at(kept_[point], nest_.body.root() + 1).back());
+  };
+  access_to(code, output(), kept_).store_all(value_of, tiling_.stream_output);
+  return code;
+}
+
+VectorCode RegisterTile::clear_accumulators() const {
+  VectorCode code(format_);
+  if (!folds_lanes()) access_to(code, output(), kept_).prefetch_all();
+  for (int i = 0; i < accumulators(); ++i)
+    code.assign(i, fold_identity(code, nest_.fold, complex_));
+  return code;
+}
+
+void RegisterTile::fold_point(VectorCode& code, Loader& loader, const Point& point,
+                              std::span<Value> sums, int first) const {
+  const Expr& body = nest_.body;
+  const std::vector<Value> values = loader.evaluate_at(point, body.root() + (product_ ? 0 : 1));
+  const bool is_short = folds_lanes() && point.count < lanes_;
+  const auto neutralised = [&](int node) {
+    if (!is_short || (nest_.fold == Fold::kSum && loader.pads_with_zero(body.nodes[node])))
+      return values[node];
+    return keep_first(code, values[node], point.count * format_.width / lanes_,
+                      fold_identity(code, nest_.fold, complex_));
+  };
+  if (!product_) {
+    sums[0] = code.assign(first,
+                          fold_pair(code, nest_.fold, complex_, sums[0], neutralised(body.root())));
+    return;
+  }
+  int left = body.nodes.back().args[0];
+  int right = body.nodes.back().args[1];
+  if (loader.is_broadcast(body.nodes[right])) std::swap(left, right);
+  const Value a = neutralised(left);
+  const Value b = neutralised(right);
+  if (!complex_) {
+    sums[0] = code.assign(first, code.fma(a, b, sums[0]));
+    return;
+  }
+  for (int part = 0; part < 2; ++part) {
+    const Value factor = is_short ? code.op(part == 0 ? Opcode::kRepeatEven : Opcode::kRepeatOdd, a)
+                                  : loader.complex_part(body.nodes[left], a, point, part);
+    sums[part] = code.assign(first + part, code.fma(factor, b, sums[part]));
+  }
+}
+
+VectorCode RegisterTile::fold_into_accumulators() const {
+  VectorCode code(format_);
+  const std::vector<Point> points = all_points();
+  Loader loader(*this, code, points);
+  std::vector<Value> sums(accumulators());
+  for (int i = 0; i < accumulators(); ++i) sums[i] = register_value(code, i);
+  const int parts = sums_per_point() / tiling_.partial_sums;
+  const int kept = static_cast<int>(kept_.size());
+  for (int i = 0; i < std::ssize(points); ++i) {
+    const int first = (i % kept * sums_per_point()) + (i / kept % tiling_.partial_sums * parts);
+    fold_point(code, loader, points[i], std::span(sums).subspan(first, parts), first);
+  }
+  return code;
+}
+
+Value RegisterTile::total_of(VectorCode& code, int point) const {
+  const int parts = sums_per_point() / tiling_.partial_sums;
+  std::array<Value, 2> totals{};
+  for (int part = 0; part < parts; ++part) {
+    const int first = (point * sums_per_point()) + part;
+    totals[part] = register_value(code, first);
+    for (int i = parts; i < sums_per_point(); i += parts) {
+      totals[part] =
+          fold_pair(code, nest_.fold, complex_, totals[part], register_value(code, first + i));
+    }
+  }
+  return parts == 2 ? join_complex_product(code, totals[0], totals[1]) : totals[0];
+}
+
+// Lane i of the result is the fold of point i's lanes. Several points share the shuffles.
+Value RegisterTile::fold_lanes(VectorCode& code, int first_point, int points) const {
+  const auto fold = [&](Value a, Value b) { return fold_pair(code, nest_.fold, complex_, a, b); };
+  const int group = 16 * lanes_ / format_.width;
+  std::vector<Value> totals(group);
+  for (int i = 0; i < group; ++i) totals[i] = total_of(code, first_point + std::min(i, points - 1));
+  // Each round halves the vectors, by folding each one's even lanes with its odd ones.
+  for (int count = group; count > 1; count /= 2) {
+    for (int i = 0; i < count; i += 2) {
+      const auto half = [&](int odd) {
+        const Value a = totals[i];
+        const Value b = totals[i + 1];
+        if (group == 2)
+          return pick_lanes(code, format_.width, std::array{Lane{a, odd}, Lane{b, odd}});
+        return pick_lanes(
+            code, format_.width,
+            std::array{Lane{a, odd}, Lane{a, 2 + odd}, Lane{b, odd}, Lane{b, 2 + odd}});
+      };
+      const Value even = half(0);
+      totals[i / 2] = fold(even, half(1));
+    }
+  }
+  Value total = totals[0];
+  for (int width = format_.width; width > 16; width /= 2) {
+    const Value upper = part_of(code, total, width, width / 2, 1);
+    code.set_format({format_.avx512, format_.is_double, width / 2});
+    total = fold(total, upper);
+  }
+  code.set_format(format_);
+  return total;
+}
+
+VectorCode RegisterTile::store_accumulators(bool add_to_output) const {
+  VectorCode code(format_);
+  const int kept = static_cast<int>(kept_.size());
+  const int item_bytes = static_cast<int>(item_size(nest_.output.dtype));
+  int64_t step = stride(output(), tiling_.vector_axis);
+  if (folds_lanes() && kept > 1) step = kept_[1].offsets[output()] - kept_[0].offsets[output()];
+
+  std::vector<Strip> strips;
+  std::vector<int> first_points;
+  for (int point = 0; point < kept; ++point) {
+    const int64_t offset = kept_[point].offsets[output()];
+    const bool joins = folds_lanes() && point > 0 &&
+                       strips.back().count < 16 * lanes_ / format_.width &&
+                       offset == strips.back().offset + (strips.back().count * step);
+    if (joins) {
+      ++strips.back().count;
+    } else {
+      strips.push_back({offset, folds_lanes() ? 1 : kept_[point].count});
+      first_points.push_back(point);
+    }
+  }
+  ElementAccess access(code, output(), item_bytes, step, strips);
+  const auto value_of = [&](int i) {
+    Value total = folds_lanes() ? fold_lanes(code, first_points[i], strips[i].count)
+                                : total_of(code, first_points[i]);
+    if (add_to_output) total = fold_pair(code, nest_.fold, complex_, total, access.load(strips[i]));
+    return from_lanes(code, nest_.output.dtype, total);
+  };
+  access.store_all(value_of, tiling_.stream_output && !folds_lanes());
+  return code;
+}
+
+}  // namespace einjit::jit::x64

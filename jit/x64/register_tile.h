@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "jit/kernel/nest.h"
+#include "jit/x64/element_access.h"
+#include "jit/x64/vector_code.h"
+
+namespace einjit::jit::x64 {
+
+// The straight-line blocks for the part of a nest that one iteration of its loops covers.
+// When the nest folds, the accumulators are the first registers.
+class RegisterTile {
+ public:
+  // `extents` are the tile's, in elements; `origins` are its offsets from the operands' pointers.
+  RegisterTile(const Nest& nest, const Tiling& tiling, VectorFormat format, const Dims& extents,
+               const Dims& origins);
+
+  int accumulators() const { return static_cast<int>(kept_.size()) * sums_per_point(); }
+
+  VectorCode compute_and_store() const;
+
+  VectorCode clear_accumulators() const;
+  VectorCode fold_into_accumulators() const;
+  VectorCode store_accumulators(bool add_to_output) const;
+
+ private:
+  // One vector's worth of the tile.
+  struct Point {
+    Dims offsets;
+    int count = 1;
+  };
+  class Loader;
+
+  int output() const { return static_cast<int>(nest_.inputs.size()); }
+  int64_t stride(int operand, int axis) const;
+  bool folds_lanes() const { return tiling_.vector_axis >= 0 && nest_.folds(tiling_.vector_axis); }
+  int sums_per_point() const { return tiling_.partial_sums * (product_ && complex_ ? 2 : 1); }
+  std::vector<Point> points_of(bool folded, const Dims& extents, const Dims& origins) const;
+  std::vector<Point> all_points() const;
+  ElementAccess access_to(VectorCode& code, int operand, const std::vector<Point>& points) const;
+
+  void fold_point(VectorCode& code, Loader& loader, const Point& point, std::span<Value> sums,
+                  int first) const;
+  Value total_of(VectorCode& code, int point) const;
+  Value fold_lanes(VectorCode& code, int first_point, int points) const;
+
+  const Nest& nest_;
+  const Tiling& tiling_;
+  VectorFormat format_;
+  bool complex_;
+  bool product_;  // A sum of products, which takes fused multiply-adds.
+  int lanes_;
+  std::vector<Point> kept_;
+  std::vector<Point> folded_;
+};
+
+// Elements per vector.
+int lanes_of(const Nest& nest, const Tiling& tiling, VectorFormat format);
+
+}  // namespace einjit::jit::x64
