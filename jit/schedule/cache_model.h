@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "jit/schedule/blocking.h"
+
+namespace einjit::jit {
+
+// Estimates a candidate's time for any cache tile, from the traffic between the cache levels.
+class CacheModel {
+ public:
+  struct Estimate {
+    double cycles = 0;
+    double excess = 0;  // Above 1 when the tile is too large for the cache or for accuracy.
+    int inner_tile_loops = 0;
+    int64_t parts = 1;
+    int64_t splits = 1;
+    bool widened = false;
+  };
+
+  CacheModel(const Task& task, const Candidate& candidate, Resources resources);
+
+  Estimate estimate(const Dims& tile) const;
+  double least_cycles() const;
+  int threads() const { return threads_; }
+
+ private:
+  // An array outside scratch memory, and the stage that moves it.
+  struct Array {
+    FootprintModel model;
+    bool far = false;
+    int stage = 0;
+    bool is_output = false;
+  };
+  // What the compute kernel reads.
+  struct Panel {
+    FootprintModel model;
+    bool is_scratch = false;
+  };
+  struct Tile;
+
+  double room_needed(const Tile& tile) const;
+  double compute_cycles(const Tile& tile) const;
+  double first_level_bytes(const Tile& tile, const Panel& panel) const;
+  double visits(const Tile& tile, AxisSet axes, int inner_loops, double parts) const;
+  double total_cycles(const Tile& tile, double compute, const Estimate& shape) const;
+  double moving_cycles(const Array& array, const Footprint& footprint) const;
+  Estimate share_out(const Tile& tile, double compute, int inner_loops, bool split) const;
+
+  const Task& task_;
+  const Candidate& candidate_;
+  const Schedule& schedule_;
+  Memory memory_;
+  double scratch_limit_;
+  int threads_ = 1;
+  int inner_class_loops_ = 0;
+  AxisSet kept_;
+  std::vector<Array> arrays_;
+  std::vector<Panel> panels_;
+};
+
+}  // namespace einjit::jit

@@ -1,0 +1,283 @@
+#include "jit/schedule/kernel_model.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "jit/kernel/lane_type.h"
+
+namespace einjit::jit {
+namespace {
+
+constexpr double kIssueWidth = 4;
+constexpr double kLatency = 4;
+
+double operations_of(const ExprNode& node) {
+  using enum Pointwise;
+  if (node.kind != ExprNode::Kind::kApply) return node.kind == ExprNode::Kind::kCast ? 1 : 0;
+  switch (node.mode) {
+    case kMul:
+      return is_complex(node.dtype) ? 5 : 1;
+    case kMax:
+    case kMin:
+    case kFma4:
+      return 3;
+    case kExp:
+      return 12;
+    case kDiv:
+    case kSqrt:
+    case kLog:
+    case kLog1p:
+    case kExpm1:
+      return 22;
+    case kRsqrt:
+    case kTanh:
+    case kSigmoid:
+    case kErf:
+    case kSin:
+    case kCos:
+      return 32;
+    case kPow:
+    case kFloorDiv:
+    case kMod:
+      return 200;
+    default:
+      return node.mode >= kLt && node.mode <= kGt ? 2 : 1;
+  }
+}
+
+AxisSet axes_of(const Operand& operand) {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < std::ssize(operand.strides); ++axis) {
+    if (operand.strides[axis] != 0) axes |= only(axis);
+  }
+  return axes;
+}
+
+}  // namespace
+
+double operations_of(const Expr& expr) {
+  double operations = 0;
+  for (const ExprNode& node : expr.nodes) operations += operations_of(node);
+  return operations;
+}
+
+struct KernelModel::Counts {
+  double arithmetic = 0;
+  double shuffles = 0;
+  double loads = 0;
+  double stores = 0;
+  double scalar = 0;
+};
+
+KernelModel::KernelModel(const StageNest& stage, int vector_axis)
+    : nest_(stage.nest), unit_(portable_unit()), vector_axis_(vector_axis) {
+  folded_ = (only(nest_.rank()) - 1) & ~axes_of(nest_.output);
+  const auto lane = generates_code()
+                        ? lane_type(nest_.body, nest_.inputs, nest_.output, accumulates())
+                        : std::nullopt;
+  if (lane) unit_ = generated_unit();
+  const int64_t item_bytes = item_size(lane.value_or(nest_.body.dtype()));
+  if (vector_axis >= 0) {
+    vector_bytes_ = unit_.bytes;
+    while (vector_bytes_ > 16 && nest_.extents[vector_axis] * item_bytes <= vector_bytes_ / 2)
+      vector_bytes_ /= 2;
+    lanes_ = static_cast<int>(vector_bytes_ / item_bytes);
+  }
+  inputs_.reserve(nest_.inputs.size());
+  for (size_t i = 0; i < nest_.inputs.size(); ++i)
+    inputs_.push_back(stream_of(nest_.inputs[i], stage.traits[i], false));
+  output_ = stream_of(nest_.output, stage.traits.back(), true);
+  count_work();
+}
+
+KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits traits,
+                                           bool is_output) const {
+  Stream stream{.axes = axes_of(operand), .item_bytes = static_cast<int>(item_size(operand.dtype))};
+  const int64_t stride = vector_axis_ < 0 ? 0 : operand.strides[vector_axis_];
+  stream.strided = stride != 0 && stride != stream.item_bytes && lanes_ > 1;
+  bool aligned = traits.aligned;
+  for_each_axis(stream.axes, [&](int axis) {
+    if (std::abs(operand.strides[axis]) == stream.item_bytes) stream.unit_axis = axis;
+    aligned = aligned && (axis == vector_axis_ || operand.strides[axis] % vector_bytes_ == 0);
+  });
+  if (operand.dtype != nest_.body.dtype()) stream.conversions = stride == 0 ? 3 : 1.5;
+  if (stride == 0) {
+    if (is_complex(operand.dtype) && !is_output && folded_ != 0) stream.accesses = 2;
+    return stream;
+  }
+  const int64_t extent = nest_.extents[vector_axis_];
+  // An access that straddles two cache lines counts twice.
+  if (!aligned)
+    stream.accesses +=
+        static_cast<double>(std::min<int64_t>(extent, lanes_) * stream.item_bytes) / kLineBytes;
+  if (extent % lanes_ != 0) stream.accesses += 1.0 / static_cast<double>(steps(vector_axis_));
+  return stream;
+}
+
+// A node is computed once for each point of the axes that move its loads.
+void KernelModel::count_work() {
+  const std::vector<ExprNode>& nodes = nest_.body.nodes;
+  product_ = accumulates() && nest_.fold == Fold::kSum &&
+             nodes.back().kind == ExprNode::Kind::kApply && nodes.back().mode == Pointwise::kMul;
+  sums_per_point_ = product_ && is_complex(nest_.body.dtype()) ? 2 : 1;
+  if (product_ && nodes.size() == 3) return;
+  std::vector<AxisSet> axes(nodes.size(), 0);
+  for (size_t i = 0; i + (product_ ? 1 : 0) < nodes.size(); ++i) {
+    if (nodes[i].kind == ExprNode::Kind::kLoad) axes[i] = inputs_[nodes[i].args[0]].axes;
+    for (int arg = 0; arg < nodes[i].arity(); ++arg) axes[i] |= axes[nodes[i].args[arg]];
+    const double operations = operations_of(nodes[i]);
+    if (operations == 0) continue;
+    auto work = std::ranges::find(work_, axes[i], &Work::axes);
+    if (work == work_.end()) work = work_.insert(work, {axes[i], 0});
+    work->operations += operations;
+    operations_ += operations;
+  }
+}
+
+uint64_t KernelModel::reuses(int axis) const {
+  uint64_t operands = 0;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!has(inputs_[i].axes, axis)) operands |= uint64_t{1} << i % 64;
+  }
+  return operands;
+}
+
+AxisSet KernelModel::transposing_axes() const {
+  AxisSet axes = 0;
+  const auto add = [&](const Stream& stream) {
+    if (stream.strided && stream.unit_axis >= 0) axes |= only(stream.unit_axis);
+  };
+  std::ranges::for_each(inputs_, add);
+  add(output_);
+  return axes;
+}
+
+bool KernelModel::fits_registers(const Unrolling& unrolling) const {
+  if (!accumulates()) return true;
+  // Operands that the slowest unrolled axis does not move stay in registers across it.
+  int slowest = -1;
+  for (int i = 0; i < unrolling.size; ++i) {
+    const int axis = unrolling.axes[i];
+    if (has(folded_, axis)) continue;
+    if (slowest < 0 || slowest == vector_axis_ || (axis != vector_axis_ && axis < slowest))
+      slowest = axis;
+  }
+  int needed =
+      (unrolling.product(~folded_) * unrolling.partial_sums * sums_per_point_) + sums_per_point_;
+  if (operations_ > 0 || nest_.fold != Fold::kSum) needed += operations_ > 8 ? 5 : 2;
+  for (const Stream& input : inputs_) {
+    const bool stays = slowest < 0 || !has(input.axes, slowest);
+    const bool split =
+        sums_per_point_ == 2 && (vector_axis_ < 0 || !has(input.axes, vector_axis_) ||
+                                 has(inputs_[0].axes & inputs_.back().axes, vector_axis_));
+    if (stays) needed += unrolling.product(input.axes & ~folded_) * (split ? 2 : 1);
+    if (input.strided)
+      needed +=
+          stays ? 3 + (unrolling.product(input.axes & ~folded_) * (16 / input.item_bytes - 1)) : 4;
+  }
+  return needed <= unit_.registers;
+}
+
+void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vectors,
+                               const Unrolling& unrolling, bool is_store) const {
+  double accesses = stream.accesses;
+  double shuffles = 0;
+  if (stream.strided) {
+    const int count = static_cast<int>(std::min<int64_t>(lanes_, nest_.extents[vector_axis_]));
+    const int group = 16 / stream.item_bytes;
+    const int run = stream.unit_axis == vector_axis_ ? group : unrolling.count_of(stream.unit_axis);
+    accesses = count;
+    shuffles = group == 1 ? (count - 1) / 2.0 : count - 1;
+    if (!unit_.generated) {
+      accesses *= 2;
+    } else if ((group == 2 || group == 4) && run > 1 && count % group == 0) {
+      const double waste = static_cast<double>(round_up(run, group)) / run;
+      const double ragged = nest_.extents[vector_axis_] % group == 0
+                                ? 0
+                                : 1.0 / static_cast<double>(steps(vector_axis_));
+      accesses += (1 - ragged) * (waste * count / group - accesses);
+      shuffles +=
+          (1 - ragged) *
+          (waste * (group / 2.0 + (run < group ? 1 : 0.5) * (1.0 * count / group - 1)) - shuffles);
+    }
+  }
+  (is_store ? counts.stores : counts.loads) += vectors * accesses;
+  counts.shuffles += vectors * shuffles;
+  counts.arithmetic += vectors * stream.conversions;
+}
+
+double KernelModel::cycles(const Counts& counts) const {
+  // With 64-byte vectors, shuffles take one of the two ports that do the arithmetic.
+  const double shared = vector_bytes_ == 64 ? counts.shuffles : counts.shuffles / 2;
+  const double issued =
+      counts.arithmetic + counts.shuffles + counts.loads + counts.stores + counts.scalar;
+  const double bound =
+      std::max({(counts.arithmetic + shared) / unit_.operations_per_cycle, counts.shuffles,
+                counts.loads / 2, counts.stores, issued / kIssueWidth});
+  return bound + (0.04 * counts.loads) + (0.1 * counts.scalar) + (0.5 * counts.stores);
+}
+
+KernelCost KernelModel::cost(const Unrolling& unrolling) const {
+  // Remainders are accounted for by the average size of a tile.
+  std::array<double, Unrolling::kMaxAxes> average{};
+  double kept_tiles = 1;
+  double fold_steps = 1;
+  for (int axis = 0; axis < nest_.rank(); ++axis)
+    (has(folded_, axis) ? fold_steps : kept_tiles) *= static_cast<double>(steps(axis));
+  for (int i = 0; i < unrolling.size; ++i) {
+    const int64_t total = steps(unrolling.axes[i]);
+    average[i] =
+        static_cast<double>(total) / static_cast<double>(ceil_div(total, unrolling.counts[i]));
+    (has(folded_, unrolling.axes[i]) ? fold_steps : kept_tiles) /= average[i];
+  }
+  const auto points = [&](AxisSet axes) {
+    double product = 1;
+    for (int i = 0; i < unrolling.size; ++i)
+      product *= has(axes, unrolling.axes[i]) ? average[i] : 1;
+    return product;
+  };
+  const double loop_overhead = 2.0 + static_cast<double>(inputs_.size());
+  const double kept = points(~folded_);
+
+  Counts body{.scalar = loop_overhead};
+  for (const Stream& input : inputs_)
+    add_accesses(body, input, points(input.axes), unrolling, false);
+  for (const Work& work : work_) body.arithmetic += work.operations * points(work.axes);
+  if (!accumulates()) {
+    add_accesses(body, output_, kept, unrolling, true);
+    return {.storing = kept_tiles * cycles(body)};
+  }
+
+  const bool is_extremum = nest_.fold == Fold::kMax || nest_.fold == Fold::kMin;
+  const double per_fold = product_ ? sums_per_point_ * unit_.operations_per_product : 1;
+  body.arithmetic += kept * points(folded_) * (is_extremum ? 3 : per_fold);
+  if (sums_per_point_ == 2 && vector_axis_ >= 0 &&
+      has(inputs_[0].axes & inputs_.back().axes, vector_axis_)) {
+    body.shuffles += 2 * points(inputs_[0].axes);
+  }
+  // Short sums overlap with those of the next tile.
+  const double chain = points(folded_) / unrolling.partial_sums;
+  const double waiting =
+      chain * kLatency * (is_extremum ? 1.5 : 1.25) * std::min(1.0, fold_steps * chain / 16);
+
+  const double sums = kept * unrolling.partial_sums * sums_per_point_;
+  Counts ending{.arithmetic = sums - kept,
+                .shuffles = kept * (sums_per_point_ - 1),
+                .scalar = sums + loop_overhead};
+  if (fold_steps > 1) ending.scalar += loop_overhead + (fold_steps > 16 ? 30 : 0);
+  if (vector_axis_ >= 0 && has(folded_, vector_axis_)) {
+    const double group = 16.0 * lanes_ / vector_bytes_;
+    const double groups = std::ceil(kept / group);
+    const double rounds = std::log2(vector_bytes_ / 16.0);
+    ending.shuffles += groups * (2 * (group - 1) + rounds);
+    ending.arithmetic += groups * (group - 1 + rounds);
+    ending.stores +=
+        output_.unit_axis >= 0 && unrolling.count_of(output_.unit_axis) > 1 ? groups : kept;
+  } else {
+    add_accesses(ending, output_, kept, unrolling, true);
+  }
+  return {.folding = kept_tiles * fold_steps * std::max(cycles(body), waiting),
+          .storing = kept_tiles * cycles(ending)};
+}
+
+}  // namespace einjit::jit

@@ -1,0 +1,210 @@
+#include "jit/schedule/layouts.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "core/interrupt.h"
+#include "jit/schedule/buffer_uses.h"
+
+namespace einjit::jit {
+namespace {
+
+// An unusual layout slows the caller's next op, so a result departs from its own only for this.
+constexpr double kResultGain = 0.8;
+constexpr double kLeastCyclesToSearch = 3e4;
+
+using Order = std::vector<int>;
+
+// What one statement makes of a buffer's dimension.
+struct Role {
+  int group =
+      0;  // 0: in all factors and kept; 1: in the largest factor; 2: in the other; 3: folded.
+  int64_t stride = 0;  // In the largest of the statement's other buffers that the dimension moves.
+};
+
+class LayoutChooser {
+ public:
+  LayoutChooser(Scope& scope, const Planning& planning)
+      : scope_(scope), program_(scope.program), planning_(planning), uses_(program_) {}
+
+  void run() {
+    std::vector<int> free;
+    for (const Statement& statement : program_.statements) {
+      const int buffer = statement.output.buffer;
+      const bool unset = layout(buffer).strides.size() != layout(buffer).shape.size();
+      if (unset) set_order(buffer, natural_order(buffer));
+      if ((unset || scope_.reorderable[buffer]) && layout(buffer).shape.size() > 1 &&
+          uses_.writers[buffer].size() == 1) {
+        free.push_back(buffer);
+      }
+    }
+    if (!planning_.optimise) return;
+    // From the root down, and once more for what the first round's choices have changed.
+    for (int round = 0; round < (free.size() > 1 ? 2 : 1); ++round) {
+      bool changed = false;
+      for (auto buffer = free.rbegin(); buffer != free.rend(); ++buffer)
+        changed = improve(*buffer) || changed;
+      if (!changed) break;
+    }
+  }
+
+ private:
+  Layout& layout(int buffer) { return program_.buffers[buffer].layout; }
+  void set_order(int buffer, const Order& order) {
+    layout(buffer).strides =
+        dense_strides(layout(buffer).shape, item_size(layout(buffer).dtype), order);
+  }
+
+  // The accesses of a statement but `own`, the largest first.
+  std::vector<const Access*> others(const Statement& statement, const Access& own) const {
+    std::vector<const Access*> list;
+    for (const Formula& factor : statement.factors) {
+      for (const Access& access : factor.inputs) list.push_back(&access);
+    }
+    list.push_back(&statement.output);
+    std::erase(list, &own);
+    std::ranges::stable_sort(list, std::greater{}, [&](const Access* access) {
+      return bytes_touched(statement, *access, program_.buffers[access->buffer]);
+    });
+    return list;
+  }
+
+  std::vector<Role> roles(const Statement& statement, const Access& own) const {
+    const std::vector<const Access*> list = others(statement, own);
+    std::vector<Role> result(program_.buffers[own.buffer].layout.shape.size());
+    for (const IndexTerm& term : own.terms) {
+      const auto moved = [&](const Access& access) { return moves(access, term.axis); };
+      const bool shared = std::ranges::all_of(statement.factors, [&](const Formula& factor) {
+        return std::ranges::any_of(factor.inputs, moved);
+      });
+      Role& role = result[term.dim];
+      if (!moved(statement.output)) {
+        role.group = 3;
+      } else if (!shared) {
+        role.group = &own != &statement.output || moved(*list.front()) ? 1 : 2;
+      }
+      const auto leader =
+          std::ranges::find_if(list, [&](const Access* access) { return moved(*access); });
+      if (leader != list.end())
+        role.stride =
+            std::abs(stride_along(**leader, program_.buffers[(*leader)->buffer], term.axis));
+    }
+    return result;
+  }
+
+  template <class Key>
+  Order sorted_dims(int buffer, Key key) {
+    Order order(layout(buffer).shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int dim) { return std::pair(key(dim), dim); });
+    return order;
+  }
+
+  // The writer's largest operand's order, with the dimensions that it lacks innermost.
+  Order natural_order(int buffer) {
+    if (layout(buffer).shape.size() < 2) return {};
+    const Statement& writer = program_.statements[uses_.writers[buffer].front()];
+    const std::vector<Role> written = roles(writer, writer.output);
+    return sorted_dims(
+        buffer, [&](int dim) { return std::pair(written[dim].group == 2, -written[dim].stride); });
+  }
+
+  // Kernels merge the dimensions that play one role, so good layouts keep such groups together:
+  // the writer's groups in some order and the reader's within them, or the other way round.
+  std::vector<Order> candidates(int buffer) {
+    const Statement& writer = program_.statements[uses_.writers[buffer].front()];
+    const std::vector<Role> written = roles(writer, writer.output);
+    std::vector<Role> read = written;
+    if (!uses_.readers[buffer].empty()) {
+      const Statement& reader = program_.statements[uses_.readers[buffer].front()];
+      for_each_read(reader, [&](const Access& access) {
+        if (access.buffer == buffer) read = roles(reader, access);
+      });
+    }
+    using Ranks = std::array<int, 4>;
+    constexpr std::array<Ranks, 4> kWriterRanks = {
+        {{0, 1, 2, 0}, {0, 2, 1, 0}, {2, 0, 1, 0}, {1, 1, 0, 0}}};
+    constexpr std::array<Ranks, 3> kReaderRanks = {{{0, 1, 1, 2}, {0, 2, 2, 1}, {2, 0, 0, 1}}};
+    std::vector<Order> orders;
+    const auto add = [&](Order order) {
+      if (std::ranges::find(orders, order) == orders.end()) orders.push_back(std::move(order));
+    };
+    for (int variant = 0; variant < 3; ++variant) {
+      for (const Ranks& by_reader : kReaderRanks) {
+        for (const Ranks& by_writer : kWriterRanks) {
+          add(sorted_dims(buffer, [&](int dim) {
+            const int first = by_writer[written[dim].group];
+            const int second = uses_.readers[buffer].empty() ? 0 : by_reader[read[dim].group];
+            if (variant == 0) return std::tuple(first, second, -written[dim].stride);
+            return std::tuple(second, variant == 1 ? first : 0,
+                              -(variant == 1 ? written : read)[dim].stride);
+          }));
+        }
+      }
+    }
+    return orders;
+  }
+
+  Task task_of(int statement) const {
+    return make_task(program_.statements[statement], program_.buffers, scope_.traits);
+  }
+
+  // The statements' cycles, or anything from `bound` up once they are sure to reach it.
+  double cycles_of(const std::vector<int>& statements, double each, double bound,
+                   Effort& total) const {
+    double cycles = 0;
+    for (const int statement : statements) {
+      check_interrupt();
+      Effort effort(each);
+      cycles += find_schedules(task_of(statement), planning_.resources, effort).front().cycles;
+      total.spend(each - effort.left());
+      if (cycles >= bound) break;
+    }
+    return cycles;
+  }
+
+  bool improve(int buffer) {
+    std::vector<int> statements = uses_.readers[buffer];
+    statements.insert(statements.begin(), uses_.writers[buffer].front());
+    double least = 0;
+    for (const int statement : statements) least += least_cycles(task_of(statement));
+    if (least * planning_.repeats < kLeastCyclesToSearch) return false;
+
+    const bool is_result = scope_.reorderable[buffer];
+    const double allowance = planning_.allowance(least);
+    const double each = allowance / 8;
+    Effort effort(allowance * (is_result ? 1 : 3));
+    const double ideal = least / threads_worth(least, planning_.resources.threads);
+    const Dims initial = layout(buffer).strides;
+    Dims best_strides = initial;
+    double best = cycles_of(statements, each, 1e300, effort) * (is_result ? kResultGain : 0.99);
+    for (const Order& order : candidates(buffer)) {
+      if (effort.left() <= 0 || best < 1.08 * ideal) break;
+      set_order(buffer, order);
+      if (layout(buffer).strides == initial) continue;
+      const double cycles = cycles_of(statements, each, best, effort);
+      if (cycles >= best) continue;
+      best = 0.99 * cycles;
+      best_strides = layout(buffer).strides;
+    }
+    layout(buffer).strides = best_strides;
+    return best_strides != initial;
+  }
+
+  Scope& scope_;
+  Program& program_;
+  const Planning& planning_;
+  BufferUses uses_;
+};
+
+}  // namespace
+
+void choose_layouts(Scope& scope, const Planning& planning) {
+  LayoutChooser(scope, planning).run();
+}
+
+}  // namespace einjit::jit

@@ -1,0 +1,46 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "jit/schedule/tiling.h"
+
+namespace einjit::jit {
+namespace {
+
+// About what memory delivers during the wait for one line, and then some.
+constexpr double kBytesAhead = 2048;
+
+// Walks out through the loops that move the operand, to the first that is long enough to stay
+// ahead in.
+int64_t distance_for(const Nest& nest, const TiledNest& tiled, const Operand& operand,
+                     int64_t next_tile) {
+  auto bytes = static_cast<double>(item_size(operand.dtype));
+  for (int axis = 0; axis < nest.rank(); ++axis) {
+    if (operand.strides[axis] != 0)
+      bytes *= static_cast<double>(std::min(tiled.block(axis), nest.extents[axis]));
+  }
+  for (int axis = nest.rank() - 1; axis >= 0; --axis) {
+    if (operand.strides[axis] == 0) continue;
+    const double trips = std::max(
+        1.0, static_cast<double>(nest.extents[axis]) / static_cast<double>(tiled.block(axis)));
+    const double ahead = std::ceil(kBytesAhead / bytes);
+    if (trips >= 6 * ahead)
+      return static_cast<int64_t>(ahead) * tiled.block(axis) * operand.strides[axis];
+    bytes *= trips;
+  }
+  return next_tile;
+}
+
+}  // namespace
+
+void plan_prefetch(const StageNest& stage, const Dims& next_tile, TiledNest& tiled) {
+  const Nest& nest = stage.nest;
+  for (size_t i = 0; i < stage.traits.size(); ++i) {
+    if (stage.traits[i].locality != Locality::kFar) continue;
+    tiled.tiling.prefetch.resize(stage.traits.size(), 0);
+    tiled.tiling.prefetch[i] = distance_for(
+        nest, tiled, i < nest.inputs.size() ? nest.inputs[i] : nest.output, next_tile[i]);
+  }
+}
+
+}  // namespace einjit::jit

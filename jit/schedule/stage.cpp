@@ -1,0 +1,177 @@
+#include "jit/schedule/stage.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <tuple>
+#include <utility>
+
+namespace einjit::jit {
+namespace {
+
+// Rows start on cache lines, and long ones are an odd number of lines apart so that they spread
+// over all the cache's sets.
+int64_t padded(int64_t bytes) {
+  if (bytes < 48) return bytes;
+  const int64_t lines = ceil_div(bytes, kLineBytes);
+  return kLineBytes * (lines > 4 ? lines | 1 : lines);
+}
+
+class Stager {
+ public:
+  Stager(const Task& task, const Schedule& schedule) : task_(task), schedule_(schedule) {}
+
+  Staging build() {
+    std::vector<Term> factors = task_.factors;
+    for (size_t i = 0; i < factors.size(); ++i) {
+      if (!schedule_.packed[i]) continue;
+      const Source packed =
+          allocate(task_.dtype(), factors[i].axes, largest_input(task_, factors[i]));
+      add(Stage::Role::kPack, std::exchange(factors[i], load_of(packed, packed.dtype)), packed);
+    }
+    const AxisSet kept = task_.all_axes() & ~task_.folded;
+    Source total = schedule_.staged ? allocate(task_.dtype(), kept, task_.output) : task_.output;
+    add(Stage::Role::kCompute, product_of(factors), total);
+    staging_.stages.back().axes = task_.all_axes();
+    if (schedule_.widened) {
+      const Source wide = allocate(widened(task_.dtype()), kept, task_.output);
+      add(Stage::Role::kWiden, load_of(total, wide.dtype), wide);
+      total = wide;
+    }
+    if (schedule_.staged) {
+      Term finish = task_.epilogue ? *task_.epilogue : load_of(total, task_.dtype());
+      if (task_.epilogue) finish.inputs.push_back(total);
+      add(Stage::Role::kFinish, std::move(finish), task_.output);
+    }
+    return std::move(staging_);
+  }
+
+ private:
+  static Term load_of(const Source& source, DType dtype) {
+    Term term{.inputs = {source}, .axes = source.axes()};
+    term.expr.load(0, dtype);
+    return term;
+  }
+
+  void add(Stage::Role role, Term term, const Source& output) {
+    term.inputs.push_back(output);
+    staging_.stages.push_back({role, std::move(term.expr), std::move(term.inputs), output.axes()});
+  }
+
+  Source allocate(DType dtype, AxisSet axes, const Source& model) {
+    Source source{{dtype, false, Dims(task_.rank(), 0)},
+                  -1,
+                  staging_.scratch_bytes,
+                  {.locality = Locality::kScratch, .aligned = true}};
+    int64_t bytes = item_size(dtype);
+    const auto place = [&](AxisSet group) {
+      for (auto axis = schedule_.kernel_order.rbegin(); axis != schedule_.kernel_order.rend();
+           ++axis) {
+        if (!has(group & axes, *axis)) continue;
+        source.strides[*axis] = bytes;
+        bytes *= schedule_.tile[*axis];
+        axes &= ~only(*axis);
+      }
+    };
+    const AxisSet inner = innermost_class(task_, schedule_, axes, model);
+    if (schedule_.vector_axis >= 0) place(only(schedule_.vector_axis));
+    place(inner);
+    bytes = padded(bytes);
+    place(task_.folded);
+    if (bytes % 512 == 0) bytes += kLineBytes;
+    place(axes);
+    staging_.scratch_bytes += round_up(bytes, kLineBytes);
+    return source;
+  }
+
+  const Task& task_;
+  const Schedule& schedule_;
+  Staging staging_;
+};
+
+// A stage that only moves data follows the memory order of the operand that is not in scratch.
+std::vector<int> order_of(const Task& task, const Schedule& schedule, const Stage& stage) {
+  std::vector<int> order = schedule.kernel_order;
+  if (stage.role == Stage::Role::kCompute) return order;
+  const Source& leader = *std::ranges::max_element(stage.operands, {}, [&](const Source& source) {
+    return std::pair(source.buffer >= 0, task.size(source.axes()));
+  });
+  std::ranges::sort(order, std::greater{},
+                    [&](int axis) { return std::pair(std::abs(leader.strides[axis]), -axis); });
+  return order;
+}
+
+}  // namespace
+
+AxisSet class_of(const Task& task, int axis) {
+  const auto side = [axis](AxisSet axes) { return has(axes, axis) ? axes : ~axes; };
+  AxisSet axes = task.all_axes() & side(task.folded);
+  for (const Term& factor : task.factors) axes &= side(factor.axes);
+  return axes;
+}
+
+const Source& largest_input(const Task& task, const Term& term) {
+  if (term.inputs.empty()) return task.output;
+  return *std::ranges::max_element(term.inputs, {},
+                                   [&](const Source& input) { return task.size(input.axes()); });
+}
+
+int finest_axis(const Operand& source, AxisSet axes) {
+  int finest = -1;
+  for_each_axis(axes, [&](int axis) {
+    const int64_t stride = std::abs(source.strides[axis]);
+    if (stride != 0 && (finest < 0 || stride < std::abs(source.strides[finest]))) finest = axis;
+  });
+  return finest;
+}
+
+// An operand that is broadcast may lie in any order, so it keeps its own where it can: that packs
+// without a transposition.
+AxisSet innermost_class(const Task& task, const Schedule& schedule, AxisSet axes,
+                        const Source& model) {
+  if (schedule.vector_axis >= 0 && has(axes, schedule.vector_axis))
+    return class_of(task, schedule.vector_axis);
+  const int finest = finest_axis(model, axes);
+  if (finest < 0) return 0;
+  const bool shared = std::ranges::all_of(
+      task.factors, [&](const Term& factor) { return has(factor.axes, finest); });
+  return shared && (axes & task.folded) != 0 && !schedule.onednn ? task.folded
+                                                                 : class_of(task, finest);
+}
+
+Staging stages_of(const Task& task, const Schedule& schedule) {
+  return Stager(task, schedule).build();
+}
+
+StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage,
+                  const Dims& extents, bool may_accumulate) {
+  const std::vector<int> order = order_of(task, schedule, stage);
+  const auto reordered = [&](const Source& source) {
+    Operand operand{source.dtype, source.swapped, Dims(order.size())};
+    for (size_t i = 0; i < order.size(); ++i) operand.strides[i] = source.strides[order[i]];
+    return operand;
+  };
+  StageNest result{.nest = {.output = reordered(stage.operands.back()),
+                            .body = stage.body,
+                            .may_accumulate = may_accumulate}};
+  Nest& nest = result.nest;
+  if (stage.role == Stage::Role::kCompute) nest.fold = task.fold;
+  nest.extents.reserve(order.size());
+  for (const int axis : order) nest.extents.push_back(has(stage.axes, axis) ? extents[axis] : 1);
+  nest.inputs.reserve(stage.operands.size() - 1);
+  result.traits.reserve(stage.operands.size());
+  std::vector<Dims*> strides;
+  strides.reserve(stage.operands.size());
+  strides.push_back(&nest.output.strides);
+  for (const Source& source : stage.operands) {
+    result.traits.push_back(source.traits);
+    result.traits.back().aligned = source.traits.aligned && source.offset % kLineBytes == 0;
+    if (&source != &stage.operands.back())
+      strides.push_back(&nest.inputs.emplace_back(reordered(source)).strides);
+  }
+  const std::vector<int> merged = merge_axes(nest.extents, strides);
+  result.axis_of.resize(order.size());
+  for (size_t i = 0; i < order.size(); ++i) result.axis_of[order[i]] = merged[i];
+  return result;
+}
+
+}  // namespace einjit::jit

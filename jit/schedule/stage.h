@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "jit/schedule/schedule.h"
+
+namespace einjit::jit {
+
+// One of a schedule's kernels, over the task's axes.
+struct Stage {
+  enum class Role : uint8_t { kPack, kCompute, kWiden, kFinish };
+
+  Role role = Role::kCompute;
+  Expr body;
+  std::vector<Source> operands;  // The inputs, then the output.
+  AxisSet axes = 0;
+};
+
+struct Staging {
+  std::vector<Stage> stages;
+  int64_t scratch_bytes = 0;
+};
+
+// The stages of a schedule, with scratch memory laid out for its tile.
+Staging stages_of(const Task& task, const Schedule& schedule);
+
+// A stage on one tile, ready to be tiled and compiled.
+struct StageNest {
+  Nest nest;
+  std::vector<BufferTraits> traits;  // Per operand.
+  std::vector<int> axis_of;          // Each task axis's axis in the nest, or -1.
+};
+StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage,
+                  const Dims& extents, bool may_accumulate);
+
+// The axes of a factor or of the output that are innermost when it is in scratch memory.
+AxisSet innermost_class(const Task& task, const Schedule& schedule, AxisSet axes,
+                        const Source& model);
+
+// The axes that move the same factors as `axis` does, and are folded if it is.
+AxisSet class_of(const Task& task, int axis);
+
+// The term's input that spans the most memory; the output when it has none.
+const Source& largest_input(const Task& task, const Term& term);
+
+// The axis among `axes` along which the source moves least, or -1.
+int finest_axis(const Operand& source, AxisSet axes);
+
+}  // namespace einjit::jit

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <vector>
+
+#include "jit/ir/program.h"
+#include "jit/kernel/nest.h"
+
+namespace einjit::jit {
+
+// Bit i stands for axis i. Extents are at least 2 and their product fits 64 bits, so they fit.
+using AxisSet = uint64_t;
+constexpr AxisSet only(int axis) { return AxisSet{1} << axis; }
+constexpr bool has(AxisSet axes, int axis) { return (axes >> axis & 1U) != 0; }
+
+// Where an operand is expected to be when a kernel reaches for it.
+enum class Locality : uint8_t { kScratch, kNear, kFar };
+
+// What the scheduler knows of a buffer beyond its layout.
+struct BufferTraits {
+  Locality locality = Locality::kFar;
+  bool aligned = false;    // To a cache line.
+  bool invariant = false;  // The same bytes for every slice of a fused step.
+  bool is_window = false;  // On a buffer that outlives the slices.
+  int64_t next_slice = 0;  // The bytes from here to where the next slice will be.
+};
+
+struct Source : Operand {
+  int buffer = -1;  // -1 for the worker's scratch memory.
+  int64_t offset = 0;
+  BufferTraits traits;
+
+  AxisSet axes() const;
+};
+
+struct Term {
+  Expr expr;
+  std::vector<Source> inputs;
+  AxisSet axes = 0;
+
+  bool invariant() const {
+    return !inputs.empty() &&
+           std::ranges::all_of(inputs, [](const Source& input) { return input.traits.invariant; });
+  }
+};
+
+// A statement in strides, with the axes that are contiguous in every operand merged.
+struct Task {
+  Dims extents;
+  std::vector<Term> factors;
+  Fold fold = Fold::kSum;
+  std::optional<Term> epilogue;  // Only when something is folded.
+  Source output;
+  AxisSet folded = 0;
+
+  int rank() const { return static_cast<int>(extents.size()); }
+  AxisSet all_axes() const { return only(rank()) - 1; }
+  DType dtype() const { return factors.front().expr.dtype(); }
+  double size(AxisSet axes) const;
+};
+
+Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
+               const std::vector<BufferTraits>& traits);
+
+// Merges the task's axes again, after a change to its extents or strides.
+void simplify_axes(Task& task);
+
+// The product of the factors, as one term.
+Term product_of(const std::vector<Term>& factors);
+
+// Drops the axes of extent 1 and merges those that are contiguous in all of `strides`. Gives each
+// old axis's new number, or -1.
+std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides);
+
+template <class Visitor>
+void for_each_axis(AxisSet axes, Visitor visit) {
+  for (; axes != 0; axes &= axes - 1) visit(std::countr_zero(axes));
+}
+
+}  // namespace einjit::jit
