@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "jit/kernel/kernel.h"
+#include "jit/schedule/draft.h"
+
+namespace einjit::jit {
+
+// One launch of a plan. It keeps its state in the scratch memory that it is given.
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  // `resumes` says that the scratch memory is as this step's last run left it, and that the
+  // invariant buffers have not changed since.
+  virtual void run(char* const* buffers, char* scratch, bool resumes) const = 0;
+
+  int64_t scratch_bytes = 0;
+  bool keeps_state = false;  // Whether resuming saves work.
+  int64_t cached_bytes = 0;
+  Backend backend = Backend::kPortable;
+  std::string description;
+};
+
+using StepPtr = std::unique_ptr<const Step>;
+
+StepPtr make_tiled_step(const Task& task, const Schedule& schedule);
+
+// A few pointers on the stack, or more on the heap.
+class PointerArray {
+ public:
+  explicit PointerArray(size_t size) : heap_(size > kInline ? size : 0) {}
+  char** data() { return heap_.empty() ? inline_.data() : heap_.data(); }
+
+ private:
+  static constexpr size_t kInline = 96;
+  std::array<char*, kInline> inline_;  // NOLINT(*-member-init): filling it would cost every call.
+  std::vector<char*> heap_;
+};
+
+}  // namespace einjit::jit
