@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,7 +26,10 @@ _EQUATIONS = {
     "low-rank-scores": "bqd,dr,bkr->bqk",
     "row-norms": "bqm,bqm->bq",
 }
-_EINSUMS = {"einjit": einjit.einsum, "numpy-opt": functools.partial(np.einsum, optimize=True)}
+_EINSUMS: dict[str, Callable[..., np.ndarray]] = {
+    "einjit": einjit.einsum,
+    "numpy-opt": functools.partial(np.einsum, optimize=True),
+}
 
 
 def _sweep(contender: str, equation: str) -> tuple[float, list[Fingerprint]]:

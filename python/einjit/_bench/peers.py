@@ -78,7 +78,9 @@ def _numpy(problem: Problem, path: Path) -> Call:
 
 
 def _numpy_optimized(problem: Problem, path: Path) -> Call:
-    return functools.partial(_numpy(problem, path), optimize=["einsum_path", *path])
+    return functools.partial(
+        np.einsum, problem.equation, *problem.operands(), optimize=["einsum_path", *path]
+    )
 
 
 def _opt_einsum(problem: Problem, path: Path) -> Call:

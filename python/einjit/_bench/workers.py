@@ -38,6 +38,7 @@ def _serve(connection: Connection, threads: int) -> None:
             function, arguments = connection.recv()
         except EOFError:
             return
+        reply: tuple[Any, str | None]
         try:
             reply = (function(*arguments), None)
         except Exception as error:
