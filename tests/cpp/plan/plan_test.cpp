@@ -1,0 +1,113 @@
+#include "jit/plan/plan.h"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <random>
+
+#include "jit/engine.h"
+#include "jit/plan/arena.h"
+#include "jit/runtime/config.h"
+
+namespace einjit::jit {
+namespace {
+
+struct Problem {
+  const char* equation;
+  std::vector<Dims> shapes;
+  DType dtype = DType::kFloat32;
+};
+
+// Whole numbers small enough for every order of summing to be exact.
+Tensor random_tensor(std::mt19937& random, DType dtype, const Dims& shape) {
+  const Tensor values = Tensor::zeros(DType::kInt8, shape);
+  for (int64_t i = 0; i < values.size(); ++i)
+    values.data[i] = static_cast<char>((random() % 3) - 1);
+  return Tensor::copy_of(values.view(), dtype);
+}
+
+class Call {
+ public:
+  explicit Call(const Problem& problem)
+      : graph_(einsum_graph(bind_ranks(parse_equation(problem.equation), std::nullopt),
+                            problem.dtype)) {
+    std::mt19937 random(problem.shapes.size());
+    for (const Dims& shape : problem.shapes) {
+      views_.push_back(operands_.emplace_back(random_tensor(random, problem.dtype, shape)).view());
+      request.inputs.push_back(views_.back().layout);
+      pointers_.push_back(views_.back().data);
+    }
+    request.outputs = {{.may_reorder = true}};
+  }
+
+  PlanPtr plan(Choices choices = {}) const { return compile(*graph_, request, choices); }
+
+  Tensor result_of(const Plan& plan) const {
+    const Layout& layout = plan.summary().outputs[0];
+    const Tensor memory = Tensor::zeros(layout.dtype, layout.shape);
+    char* const output = memory.data.get();
+    std::memset(output, 0xff, memory.size() * item_size(layout.dtype));
+    plan.run(pointers_.data(), &output);
+    return Tensor::copy_of({output, layout}, DType::kFloat64);
+  }
+  Tensor expected() const {
+    return Tensor::copy_of(interpret(*graph_, views_)[0].view(), DType::kFloat64);
+  }
+
+  PlanRequest request;
+
+ private:
+  GraphPtr graph_;
+  std::vector<Tensor> operands_;
+  std::vector<View> views_;
+  std::vector<char*> pointers_;
+};
+
+bool equal(const Tensor& a, const Tensor& b) {
+  return a.shape == b.shape &&
+         std::equal(a.elements<double>(), a.elements<double>() + a.size(), b.elements<double>());
+}
+
+// Large enough for several cache tiles, with a remainder along most axes.
+TEST(Plan, EveryScheduleThatTheTunerMayPickIsRight) {
+  const std::vector<Problem> problems = {
+      {"ik,kj->ij", {{37, 1201}, {1201, 67}}},
+      {"dac,bcd->ba", {{29, 13, 71}, {17, 71, 29}}, DType::kFloat64},
+      {"ikc,jkc->ijc", {{13, 23, 70}, {19, 23, 70}}, DType::kComplex64},
+      {"nij,nj->ni", {{30011, 3, 3}, {30011, 3}}, DType::kFloat64},
+      {"ij->j", {{100003, 3}}},
+      {"ij,kj->ik", {{5, 611}, {33, 611}}, DType::kFloat16},
+      {"ij,jk->ki", {{65, 31}, {31, 35}}, DType::kInt32},
+      {"nj,jk,nk->n", {{40009, 5}, {5, 6}, {40009, 6}}, DType::kFloat64},
+  };
+  for (const Problem& problem : problems) {
+    Call call(problem);
+    const Tensor expected = call.expected();
+    for (int pick = 0; pick < 6; ++pick) {
+      call.request.threads = 1 + (pick % 3);
+      const PlanPtr plan = call.plan(Choices(std::vector<int>(8, pick)));
+      EXPECT_TRUE(equal(call.result_of(*plan), expected)) << problem.equation << ", pick " << pick;
+    }
+  }
+}
+
+TEST(Plan, AChainAlongALongAxisNeverHoldsItsIntermediate) {
+  const Call call({"nj,jk,nk->n", {{1 << 20, 6}, {6, 6}, {1 << 20, 6}}});
+  const PlanPtr plan = call.plan();
+  EXPECT_EQ(plan->steps().size(), 1);
+  EXPECT_LT(plan->summary().peak_bytes, 4 * cpu().l2_bytes);
+}
+
+TEST(Arena, ReusesAndJoinsWhatIsReleased) {
+  Arena arena;
+  const int64_t first = arena.take(100);
+  const int64_t second = arena.take(50);
+  arena.take(10);
+  arena.release(first, 100);
+  arena.release(second, 50);
+  EXPECT_EQ(arena.take(150), 0);
+  EXPECT_EQ(arena.size(), 160);
+}
+
+}  // namespace
+}  // namespace einjit::jit
