@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/overlap.h"
 #include "jit/engine.h"
 #include "jit/runtime/threads.h"
 #include "python/bindings/arrays.h"

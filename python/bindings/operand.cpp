@@ -48,22 +48,6 @@ bool may_share_memory(const Operand& a, const Operand& b) {
   return a_first < b_last && b_first < a_last;
 }
 
-bool may_overlap_itself(const Layout& layout) {
-  std::vector<std::pair<int64_t, int64_t>> steps;
-  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
-    if (layout.shape[axis] == 0) return false;
-    if (layout.shape[axis] > 1)
-      steps.emplace_back(std::abs(layout.strides[axis]), layout.shape[axis]);
-  }
-  std::ranges::sort(steps);
-  int64_t covered = item_size(layout.dtype);
-  for (const auto& [stride, extent] : steps) {
-    if (stride < covered) return true;
-    covered += stride * (extent - 1);
-  }
-  return false;
-}
-
 void CallKey::add(std::span<const int64_t> words) {
   int64_t* to = extend(words.size() + 1);
   *to++ = static_cast<int64_t>(words.size());

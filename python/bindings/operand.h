@@ -33,9 +33,6 @@ std::vector<Layout> layouts_of(std::span<const Operand> operands);
 // Whether the address ranges of two NumPy arrays meet.
 bool may_share_memory(const Operand& a, const Operand& b);
 
-// False only if no two indices lead to the same memory.
-bool may_overlap_itself(const Layout& layout);
-
 // A run of plain values whose length is set once, on the stack when it is short.
 template <class Value>
 class ShortArray {
