@@ -1,0 +1,4 @@
+#pragma once
+
+#include "einjit/einsum.h"
+#include "einjit/subgraph.h"
