@@ -21,6 +21,11 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi)
 include(cmake/instrumentation.cmake)
 
+# Precompiled headers shorten a build from nothing, but defeat a compiler cache.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+
 find_package(Threads REQUIRED)
 if(EINJIT_BUILD_PYTHON)
   include(third_party/python.cmake)
@@ -62,10 +67,6 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
     COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
-# Precompiled headers shorten a build from nothing, but defeat a compiler cache.
-if(CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
-endif()
 set(standard_headers <algorithm> <cmath> <complex> <functional> <map> <memory> <mutex> <numeric>
     <optional> <span> <sstream> <string> <unordered_map> <variant> <vector>)
 target_precompile_headers(einjit_engine PRIVATE ${standard_headers})
