@@ -1,6 +1,6 @@
 """A subgraph JIT for the CPU, and einsum built on it."""
 
-from einjit import _core, ops
+from einjit import _core, _torch_hook, matrix, ops
 from einjit._core import einsum, einsum_path
 from einjit._equations import einsum_graph, einsum_shape, normalize
 from einjit._explain import explain
@@ -10,6 +10,7 @@ from einjit._runtime import cache_clear, cache_info, get_num_threads, set_num_th
 from einjit._subgraph import Subgraph
 from einjit._subgraph_fn import subgraph_fn
 from einjit._tensordot import tensordot, transpose
+from einjit._trace import grad, jit, jvp, value_and_grad, vjp
 
 __version__ = _core.version
 
@@ -24,6 +25,10 @@ __all__ = [
     "einsum_shape",
     "explain",
     "get_num_threads",
+    "grad",
+    "jit",
+    "jvp",
+    "matrix",
     "normalize",
     "ops",
     "patch",
@@ -32,4 +37,8 @@ __all__ = [
     "subgraph_fn",
     "tensordot",
     "transpose",
+    "value_and_grad",
+    "vjp",
 ]
+
+_torch_hook.install()

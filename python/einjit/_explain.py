@@ -2,6 +2,7 @@
 
 import importlib
 import operator
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,6 +81,8 @@ def explain(
         return Plan(plan, name, plan.profile(planned) if profile else None)
 
     options = {x: keywords.pop(x) for x in ("precision", "memory_limit") if x in keywords}
+    if inspect.ismethod(what):
+        what, operands = what.__func__, (what.__self__, *operands)
     if isinstance(what, Subgraph):
         if keywords:
             raise TypeError(f"explain() of a subgraph does not take {', '.join(keywords)}")

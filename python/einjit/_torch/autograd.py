@@ -1,0 +1,185 @@
+"""Runs a program so that autograd, torch.func and PyTorch's tracers all see it."""
+
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch.autograd import forward_ad
+
+from einjit._torch import programs
+from einjit._torch.programs import Program, Tensors
+
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+_library = torch.library.Library("einjit", "DEF")
+_library.define("run(Tensor[] inputs, str program) -> Tensor[]")
+
+
+def _readable(x: torch.Tensor) -> torch.Tensor:
+    """A tensor whose memory holds its values. PyTorch keeps some signs and zeros as flags."""
+    if x.is_conj() or x.is_neg() or x._is_zerotensor():
+        return x.clone()
+    return x
+
+
+def _run_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
+    results = programs.from_text(program).run(list(map(_readable, inputs)))
+    return [x.contiguous() for x in results]  # A compiler relies on the strides it was promised.
+
+
+def _describe_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
+    results = programs.from_text(program).results(inputs)
+    return [inputs[0].new_empty(shape, dtype=dtype) for dtype, shape in results]
+
+
+def _execute(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+    if not torch._C._len_torch_dispatch_stack():
+        for x in tensors:
+            if type(x) not in PLAIN_TYPES or x.is_conj() or x.is_neg() or x._is_zerotensor():
+                break
+        else:
+            return program.run(tensors)
+    return tuple(torch.ops.einjit.run(tensors, program.text))
+
+
+def _is_inexact(x: torch.Tensor) -> bool:
+    return x.is_floating_point() or x.is_complex()
+
+
+def _remember(ctx: Any, program: Program, tensors: Tensors, results: Tensors) -> None:
+    ctx.program = program
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*tensors)
+    if type(program) is programs.GraphProgram:
+        ctx.mark_non_differentiable(
+            *(x for n, x in enumerate(results) if program.stops_gradient(n))
+        )
+
+
+def _memory_order(x: torch.Tensor) -> tuple[int, ...]:
+    """The axes from outermost to innermost. A gradient in its input's order needs no copy later."""
+    axes = range(x.ndim)
+    if type(x) not in PLAIN_TYPES or _functorch.is_functorch_wrapped_tensor(x) or x.is_contiguous():
+        return tuple(axes)
+    strides = x.stride()
+    return tuple(axes if 0 in strides else sorted(axes, key=lambda axis: -strides[axis]))
+
+
+def _gradients(ctx: Any, needed: Any, cotangents: Any) -> list[torch.Tensor | None]:
+    tensors = ctx.saved_tensors
+    gradients: list[torch.Tensor | None] = [None] * len(tensors)
+    seeded = tuple([n for n, x in enumerate(cotangents) if x is not None and _is_inexact(x)])
+    wanted = tuple([(n, _memory_order(x)) for n, x in enumerate(tensors) if needed[n]])
+    if seeded and wanted:
+        program = programs.reverse(ctx.program, programs.specs_of(tensors), wanted, seeded)
+        found = _derive(program, (*tensors, *[cotangents[n] for n in seeded]))
+        for (n, order), x in zip(wanted, found, strict=True):
+            is_sorted = list(order) == sorted(order)
+            gradients[n] = x if is_sorted else x.permute([order.index(a) for a in range(x.ndim)])
+    return gradients
+
+
+class _Einjit(torch.autograd.Function):
+    """The lean form, which torch.func does not accept."""
+
+    @staticmethod
+    def forward(ctx: Any, program: Program, *tensors: torch.Tensor) -> Any:
+        results = _execute(program, tensors)
+        _remember(ctx, program, tensors, results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
+        return None, *_gradients(ctx, ctx.needs_input_grad[1:], cotangents)
+
+
+class _EinjitTransformed(_Einjit):
+    @staticmethod
+    def forward(program: Program, *tensors: torch.Tensor) -> Any:  # type: ignore[override]
+        return _execute(program, tensors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
+        program, *tensors = inputs
+        _remember(ctx, program, tensors, output)
+        ctx.save_for_forward(*tensors)
+        ctx.has_tangent = [
+            _is_inexact(x) and not program.stops_gradient(n) for n, x in enumerate(output)
+        ]
+
+    @staticmethod
+    def jvp(ctx: Any, _program: None, *tangents: Any) -> Any:
+        tensors = ctx.saved_tensors
+        moved = tuple(n for n, x in enumerate(tangents) if x is not None and _is_inexact(x))
+        program = programs.forward(ctx.program, programs.specs_of(tensors), moved)
+        found = _derive(program, (*tensors, *(tangents[n].to(tensors[n].dtype) for n in moved)))
+        return tuple(x if has else None for x, has in zip(found, ctx.has_tangent, strict=True))
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, program: Program, *tensors: torch.Tensor) -> Any:
+        results = _map(program, tensors, in_dims[1:], int(info.batch_size))
+        return results, (0,) * len(results)
+
+
+def _map(program: Program, tensors: Tensors, dims: Any, size: int) -> tuple[torch.Tensor, ...]:
+    """Runs over axis `dims[n]` of each tensor that has one. The results have the batch first."""
+    mapped = tuple(dim is not None for dim in dims)
+    batches = [x if n is None else x.movedim(n, 0) for x, n in zip(tensors, dims, strict=True)]
+    pairs = list(zip(batches, mapped, strict=True))
+    specs = tuple((x.dtype, tuple(map(int, x.shape[is_mapped:]))) for x, is_mapped in pairs)
+    whole = programs.batched(program, specs, mapped, size)
+    if whole is not None:
+        return apply(whole, batches)
+    items = ([x[n] if is_mapped else x for x, is_mapped in pairs] for n in range(size))
+    return tuple(map(torch.stack, zip(*(apply(program, item) for item in items), strict=True)))
+
+
+def _derive(program: Program, tensors: Tensors) -> Tensors:
+    """Runs a derivative. `vectorize` and `is_grads_batched` seed it with old-style batches."""
+    if not any(map(_functorch.is_legacy_batchedtensor, tensors)):
+        return apply(program, tensors)
+    torch._C._vmapmode_increment_nesting()
+    level = torch._C._vmapmode_decrement_nesting()
+    dims = [0 if _functorch.is_legacy_batchedtensor(x) else None for x in tensors]
+    batches = [
+        x if n is None else torch._remove_batch_dim(x, level, 1, 0)
+        for x, n in zip(tensors, dims, strict=True)
+    ]
+    results = _map(program, batches, dims, len(batches[dims.index(0)]))
+    return [torch._add_batch_dim(x, 0, level) for x in results]
+
+
+# Function.apply spends microseconds in Python on cases that `apply` below has ruled out.
+_record = super(torch.autograd.Function, _Einjit).apply
+
+
+def apply(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        transform = _functorch.peek_interpreter_stack()
+        if transform is not None and transform.key() == _functorch.TransformType.Functionalize:
+            return tuple(torch.ops.einjit.run(tensors, program.text))  # It takes no Function.
+        return tuple(_EinjitTransformed.apply(program, *tensors))
+    if torch._C._is_tracing():
+        return tuple(torch.ops.einjit.run(tensors, program.text))
+    tensors = tuple(map(_functorch.unwrap_if_dead, tensors))
+    if torch.is_grad_enabled():
+        for x in tensors:
+            if x.requires_grad:
+                return tuple(_record(program, *tensors))
+    return _execute(program, tensors)
+
+
+def _remember_operator(ctx: Any, inputs: Any, output: Tensors) -> None:
+    tensors, text = inputs
+    _remember(ctx, programs.from_text(text), tensors, output)
+
+
+def _differentiate_operator(ctx: Any, cotangents: Any) -> Any:
+    return _gradients(ctx, ctx.needs_input_grad[0], cotangents), None
+
+
+_library.impl("run", _run_operator, "CPU")
+torch.library.register_fake("einjit::run", _describe_operator, lib=_library)
+torch.library.register_autograd(
+    "einjit::run", _differentiate_operator, setup_context=_remember_operator, lib=_library
+)

@@ -1,0 +1,222 @@
+"""What a call on tensors computes, and the programs that are derived from it."""
+
+import base64
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from einjit import _arguments, _core, _runtime, ops
+from einjit._torch.batching import batched_graph
+
+DTYPES = {name: getattr(torch, name) for name in _arguments.DTYPE_NAMES}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+# A result below this size is copied into PyTorch's own memory, which alone can be resized.
+_POOLED_BYTES = 32 << 10
+
+Tensors = Sequence[torch.Tensor]
+
+
+class Spec(NamedTuple):
+    dtype: torch.dtype
+    shape: tuple[Any, ...]
+
+
+def name_of(dtype: torch.dtype) -> str:
+    if dtype not in _NAMES:
+        raise TypeError(f"tensors of dtype {dtype} are not supported")
+    return _NAMES[dtype]
+
+
+def specs_of(tensors: Tensors) -> tuple[tuple[torch.dtype, Any], ...]:
+    """Hashable dtypes and shapes, with None for a size that torch.compile keeps symbolic."""
+    return tuple(
+        [
+            (x.dtype, x.shape)
+            if type(x) is torch.Tensor and not x._has_symbolic_sizes_strides
+            else (x.dtype, tuple(n if type(n) is int else None for n in x.shape))
+            for x in tensors
+        ]
+    )
+
+
+def _infos(specs: Sequence[tuple[torch.dtype, Any]]) -> list[_core.ValueInfo]:
+    return [_core.ValueInfo(name_of(dtype), shape) for dtype, shape in specs]
+
+
+def _adopt(capsule: object) -> torch.Tensor:
+    tensor = torch._C._from_dlpack(capsule)
+    return tensor.clone() if tensor.nbytes < _POOLED_BYTES else tensor
+
+
+class Program:
+    """A computation from tensors to a tuple of tensors."""
+
+    level: int | None
+
+    def run(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+        """Computes on ordinary CPU tensors, outside autograd, within PyTorch's thread count."""
+        threads = torch.get_num_threads()
+        if threads >= _core.get_num_threads():
+            return self._compute(tensors)
+        outer = _core.exchange_thread_limit(threads)
+        try:
+            return self._compute(tensors)
+        finally:
+            _core.exchange_thread_limit(outer)
+
+    def _compute(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+        raise NotImplementedError
+
+    def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
+        raise NotImplementedError
+
+    def results(self, tensors: Tensors) -> list[Spec]:
+        """The results' dtypes and shapes, from tensors that may have no data."""
+        raise NotImplementedError
+
+    def stops_gradient(self, output: int) -> bool:
+        return False
+
+    @property
+    def text(self) -> str:
+        """All that `from_text` needs, so that a compiled or exported model stands alone."""
+        raise NotImplementedError
+
+
+class EinsumProgram(Program):
+    def __init__(self, equation: str, keywords: dict[str, Any]) -> None:
+        """`keywords` are einsum's, and always name the dtype."""
+        self._equation = equation
+        self._keywords = keywords
+        self.level = _arguments.check_gopt_level(keywords.get("gopt_level"))
+
+    def _compute(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+        capsule = _core.einsum_dlpack(self._equation, *map(to_dlpack, tensors), **self._keywords)
+        return (_adopt(capsule),)
+
+    def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
+        dtype = self._keywords["dtype"]
+        casts = [dtype]
+        if self._keywords.get("precision") == "highest" and "int" not in dtype and dtype != "bool":
+            casts.append(_core.promote([dtype, "float64"]))
+        builder = _core.GraphBuilder("einsum", dtype)
+
+        def cast(value: int, target: str) -> int:
+            info: Any = builder.info(value)
+            is_same = info.dtype == target
+            return value if is_same else builder.add(ops.TypeCvt(target)._native(), [value])
+
+        operands = [functools.reduce(cast, casts, builder.add_input(info)) for info in infos]
+        equation = _core.normalize(self._equation, [len(info.shape) for info in infos], False)
+        return builder.finish([cast(builder.add(ops.Einsum(equation)._native(), operands), dtype)])
+
+    def results(self, tensors: Tensors) -> list[Spec]:
+        terms, output = _core.bind_equation(self._equation, [x.ndim for x in tensors])
+        _core.einsum_shape(self._equation, [shape for _, shape in specs_of(tensors)])
+        extents: dict[int, Any] = {}
+        for term, x in zip(terms, tensors, strict=True):
+            for label, extent in zip(term, x.shape, strict=True):
+                if extents.get(label, 1) == 1:
+                    extents[label] = extent
+        return [Spec(DTYPES[self._keywords["dtype"]], tuple(extents[n] for n in output))]
+
+    @functools.cached_property
+    def text(self) -> str:
+        return json.dumps({"equation": self._equation, "keywords": self._keywords})
+
+
+class GraphProgram(Program):
+    def __init__(
+        self, graph: _core.Graph, level: int | None, shapes: Sequence[Any] | None = None
+    ) -> None:
+        """`shapes`, where known, gives for each result an input and an order of its axes."""
+        self._graph = graph
+        self._shapes = shapes
+        self._has_grad = graph.output_has_grad
+        self.level = level
+
+    def _compute(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+        capsules = _core.run_dlpack(self._graph, tuple(map(to_dlpack, tensors)), self.level)
+        return tuple(map(_adopt, capsules))
+
+    def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
+        return self._graph
+
+    def results(self, tensors: Tensors) -> list[Spec]:
+        if self._shapes is not None:
+            return [
+                Spec(tensors[n].dtype, tuple(tensors[n].shape[axis] for axis in order))
+                for n, order in self._shapes
+            ]
+        # int() ties the compiled code to these sizes: a graph may do any arithmetic on them.
+        infos = self._graph.infer(_infos([(x.dtype, list(map(int, x.shape))) for x in tensors]))
+        return [Spec(DTYPES[infos[n].dtype], infos[n].shape) for n in self._graph.outputs]
+
+    def stops_gradient(self, output: int) -> bool:
+        return not self._has_grad[output]
+
+    @functools.cached_property
+    def text(self) -> str:
+        graph = base64.b64encode(self._graph.serialize()).decode()
+        return json.dumps({"graph": graph, "level": self.level, "shapes": self._shapes})
+
+
+def _cached(function: Any) -> Any:
+    cached = functools.lru_cache(maxsize=1024)(function)
+    _runtime.clear_hooks.append(cached.cache_clear)
+    return cached
+
+
+graph_program = _cached(GraphProgram)
+
+
+@_cached
+def einsum_program(equation: str, dtype: torch.dtype, *keywords: tuple[str, Any]) -> Program:
+    return EinsumProgram(equation, {"casting": "unsafe", **dict(keywords), "dtype": name_of(dtype)})
+
+
+@_cached
+def from_text(text: str) -> Program:
+    fields = json.loads(text)
+    if "equation" in fields:
+        return EinsumProgram(fields["equation"], fields["keywords"])
+    graph = _core.Graph.deserialize(base64.b64decode(fields["graph"]))
+    return GraphProgram(graph.interned(), fields["level"], fields["shapes"])
+
+
+@_cached
+def reverse(program: Program, specs: Any, wanted: Any, seeded: tuple[int, ...]) -> Program:
+    """From the inputs and the cotangents of `seeded` to gradients.
+
+    `wanted` pairs each input that needs a gradient with the order in which to give its axes.
+    """
+    infos = _infos(specs)
+    backward = program.graph(infos).vjp(infos, [n for n, _ in wanted], seeded)
+    builder = _core.GraphBuilder(backward.name, backward.dtype)
+    gradients = builder.inline(backward, [builder.add_input() for _ in backward.inputs])
+    for place, (_, order) in enumerate(wanted):
+        if list(order) != sorted(order):
+            gradients[place] = builder.add(ops.Dimshuffle(order)._native(), [gradients[place]])
+    return GraphProgram(builder.finish(gradients).simplify().interned(), program.level, wanted)
+
+
+@_cached
+def forward(program: Program, specs: Any, moved: tuple[int, ...]) -> Program:
+    """From the inputs and the tangents of `moved` to the results' tangents."""
+    infos = _infos(specs)
+    return GraphProgram(program.graph(infos).jvp(infos, moved).interned(), program.level)
+
+
+@_cached
+def batched(program: Program, specs: Any, mapped: tuple[bool, ...], size: int) -> Program | None:
+    """The program over a leading axis of the `mapped` inputs, unless it has its own gradient."""
+    infos = _infos(specs)
+    graph = program.graph(infos)
+    if any(op.name == "CustomGrad" for op, _, _ in graph.nodes()):
+        return None
+    return GraphProgram(batched_graph(graph, infos, mapped, size).interned(), program.level)

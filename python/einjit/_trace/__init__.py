@@ -1,0 +1,8 @@
+"""Turns NumPy code into subgraphs by running it on tracers."""
+
+# Importing these modules registers their rules with the tracer.
+from einjit._trace import indexing, pointwise, products, reductions, shaping  # noqa: F401
+from einjit._trace.derivatives import grad, jvp, value_and_grad, vjp
+from einjit._trace.jitted import Jitted, jit
+
+__all__ = ["Jitted", "grad", "jit", "jvp", "value_and_grad", "vjp"]

@@ -1,0 +1,240 @@
+"""Collects the ops that are applied to tracers into a graph."""
+
+import contextvars
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einjit import _core, _operands, ops
+from einjit._subgraph import Subgraph
+from einjit._subgraph_fn import user_line
+from einjit._trace import dtypes, snapshots
+from einjit._trace.tracer import Tracer, implements, unsupported
+
+WEAK_TYPES = (int, float, complex)
+
+_ages = itertools.count()
+active: contextvars.ContextVar["Recorder | None"] = contextvars.ContextVar("trace", default=None)
+
+
+def is_tensor(value: Any) -> bool:
+    return _operands.any_instance((value,), "torch", "Tensor")
+
+
+def as_array(value: Any) -> Any:
+    """A tracer, a tensor or a plain array."""
+    if type(value) is np.ndarray or isinstance(value, Tracer) or is_tensor(value):
+        return value
+    if isinstance(value, np.ndarray) and type(value).__name__ in ("matrix", "MaskedArray"):
+        raise unsupported(f"a {type(value).__name__}, whose operators are not an ndarray's")
+    if isinstance(value, list | tuple) and _tracers_in(value):
+        return np.stack([as_array(item) for item in value])
+    return _operands.as_array(value)
+
+
+def dtype_of(array: Any) -> str:
+    return array._dtype if isinstance(array, Tracer) else dtypes.name_of(array.dtype)
+
+
+def kind_of(value: Any) -> dtypes.Kind:
+    return type(value) if type(value) in WEAK_TYPES else dtype_of(as_array(value))
+
+
+def _tracers_in(values: Iterable[Any]) -> list[Tracer]:
+    found = []
+    for value in values:
+        if isinstance(value, Tracer):
+            found.append(value)
+        elif isinstance(value, list | tuple):
+            found += _tracers_in(value)
+    return found
+
+
+class Recorder:
+    """One trace. Its graph's inputs are the arguments, then what the function captured.
+
+    With `freeze`, the graph outlives the call, so a captured scalar becomes a constant. Without,
+    it is an input, and the next call's graph is the same whatever the scalar is then.
+    """
+
+    def __init__(self, name: str, *, freeze: bool, borrowed: Iterable[Any] = ()) -> None:
+        self.age = next(_ages)
+        self.operands: list[Any] = []
+        self.inputs: list[Tracer] = []
+        self.writes = 0
+        self._builder = _core.GraphBuilder(name, "float32")
+        self._freeze = freeze
+        self._borrowed = {id(array if array.base is None else array.base) for array in borrowed}
+        self._captured: dict[Any, Tracer] = {}
+        self._ended = False
+
+    def __enter__(self) -> "Recorder":
+        self._token = active.set(self)
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        active.reset(self._token)
+        self._ended = True
+
+    def check_open(self) -> None:
+        if self._ended:
+            raise TypeError(
+                "a traced value was used after its trace had ended; return it from the traced "
+                "function instead of storing it elsewhere"
+            )
+
+    def argument(self, operand: Any, *, is_scalar: bool = False) -> Tracer:
+        """A new input, for which `operand` will be passed."""
+        info = _core.ValueInfo(dtype_of(operand), tuple(operand.shape))
+        tracer = self._tracer(self._builder.add_input(info))
+        tracer._is_scalar = is_scalar
+        self.operands.append(operand)
+        self.inputs.append(tracer.copy())
+        return tracer
+
+    def constant(self, value: Any, dtype: str) -> Tracer:
+        array = np.asarray(value, "float64" if dtype == "bfloat16" else dtype)
+        return self._tracer(self._builder.add(_core.Op.constant(array, dtype), ()))
+
+    def lift(self, value: Any) -> Tracer:
+        """`value` as a tracer of this trace."""
+        if type(value) is bool or type(value) in WEAK_TYPES:
+            return self.constant(value, dtypes.name_of(type(value)))
+        array = as_array(value)
+        if isinstance(array, Tracer):
+            if array._recorder is self:
+                return array
+            array._recorder.check_open()
+            return self._capture((array._recorder.age, array._current()), array.copy())
+        if is_tensor(array):
+            return self._capture_tensor(array)
+        return self._capture_array(array)
+
+    def _capture_tensor(self, tensor: Any) -> Tracer:
+        if not self._freeze:
+            return self.argument(tensor.clone())
+        if tensor.requires_grad:
+            raise TypeError(
+                "a jitted function captured a tensor that requires a gradient, and would freeze "
+                "it; pass the tensor as an argument, or detach it"
+            )
+        if dtype_of(tensor) == "bfloat16":
+            return cast(self._capture_tensor(tensor.float()), "bfloat16")
+        return self._capture_array(tensor.clone().numpy(force=True))
+
+    def _capture_array(self, array: NDArray[Any]) -> Tracer:
+        dtype = dtype_of(array)
+        if self._freeze and not array.ndim:
+            return self.constant(array, dtype)
+        if id(array if array.base is None else array.base) in self._borrowed:
+            return self._capture(id(array), array)
+        frozen = snapshots.snapshot(snapshots.without_repeats(array))
+        return broadcast(self._capture(id(frozen), frozen), array.shape)
+
+    def _capture(self, key: Any, operand: Any) -> Tracer:
+        if key not in self._captured:
+            self._captured[key] = self.argument(operand)
+        return self._captured[key].copy()
+
+    def apply(self, op: ops._Op, *args: Tracer) -> Tracer:
+        self.check_open()
+        values = [self.lift(arg)._current() for arg in args]
+        try:
+            return self._tracer(self._builder.add(op._native(), values, user_line()))
+        except ValueError as error:
+            raise ValueError(f"{op} of {', '.join(map(repr, args))}: {error}") from None
+
+    def inline(self, graph: _core.Graph, args: Sequence[Any]) -> list[Tracer]:
+        values = [self.lift(arg)._current() for arg in args]
+        return [self._tracer(value) for value in self._builder.inline(graph, values)]
+
+    def graph(self, outputs: Sequence[Tracer]) -> _core.Graph:
+        values = [self.lift(output)._current() for output in outputs]
+        return self._builder.finish(values).simplify()
+
+    def input_infos(self) -> list[_core.ValueInfo]:
+        return [_core.ValueInfo(tracer._dtype, tracer.shape) for tracer in self.inputs]
+
+    def _tracer(self, value: int) -> Tracer:
+        info: Any = self._builder.info(value)
+        return Tracer(self, value, info.dtype, info.shape)
+
+
+def recorder_of(*values: Any) -> Recorder:
+    """The innermost trace among `values`. It captures the tracers of those around it."""
+    recorder = max(
+        (tracer._recorder for tracer in _tracers_in(values)),
+        key=lambda r: r.age,
+        default=active.get(),
+    )
+    if recorder is None:
+        raise TypeError("a traced value was used after its trace had ended")
+    recorder.check_open()
+    return recorder
+
+
+def lifted(*values: Any) -> list[Tracer]:
+    """The values as tracers of one trace, each with the dtype that np.asarray would give it."""
+    return list(map(recorder_of(*values).lift, values))
+
+
+def converted(values: Sequence[Any], names: Iterable[str]) -> list[Tracer]:
+    """The values as tracers of one trace, with the given dtypes."""
+    recorder = recorder_of(*values)
+    return [
+        recorder.constant(value, name)
+        if type(value) in WEAK_TYPES
+        else cast(recorder.lift(value), name)
+        for value, name in zip(values, names, strict=False)
+    ]
+
+
+def promoted(*values: Any) -> list[Tracer]:
+    return converted(values, itertools.repeat(dtypes.promote(map(kind_of, values))))
+
+
+def apply(op: ops._Op, *args: Tracer) -> Tracer:
+    return recorder_of(*args).apply(op, *args)
+
+
+def cast(x: Tracer, dtype: str) -> Tracer:
+    return x if x._dtype == dtype else apply(ops.TypeCvt(dtype), x)
+
+
+def with_shape(op: ops._Op, x: Tracer, shape: Sequence[int]) -> Tracer:
+    """Applies an op whose second input is a shape."""
+    return apply(op, x, x._recorder.constant(shape, "int64"))
+
+
+def broadcast(x: Tracer, shape: Sequence[int]) -> Tracer:
+    return x if x.shape == tuple(shape) else with_shape(ops.Broadcast(), x, shape)
+
+
+def shuffle(x: Tracer, pattern: Sequence[int]) -> Tracer:
+    return x if list(pattern) == list(range(x.ndim)) else apply(ops.Dimshuffle(pattern), x)
+
+
+def iota(recorder: Recorder, shape: Sequence[int], axis: int) -> Tracer:
+    """The indices along `axis`, with extent 1 on every other axis."""
+    axis %= len(shape)
+    extents = [extent if place == axis else 1 for place, extent in enumerate(shape)]
+    dtype = "int32" if shape[axis] < 2**30 else "int64"  # Twice the lanes, and room for an offset.
+    return apply(ops.Iota(axis, dtype), recorder.constant(extents, "int64"))
+
+
+def as_ndarray(x: Tracer) -> Tracer:
+    """A new value that is returned as an array even when it has no axes."""
+    result = x.copy()
+    result._is_scalar = False
+    return result
+
+
+@implements(Subgraph)
+def _call_subgraph(subgraph: Subgraph, args: Sequence[Any]) -> list[Tracer]:
+    expected = len(subgraph._graph.inputs)
+    if len(args) != expected:
+        raise ValueError(f"subgraph {subgraph.name!r} takes {expected} inputs, not {len(args)}")
+    return list(map(as_ndarray, recorder_of(*args).inline(subgraph._graph, args)))
