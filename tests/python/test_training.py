@@ -1,0 +1,31 @@
+"""Whole programs that train: the examples, and XLNet."""
+
+import pytest
+
+import einjit
+from benchmarks import pytorch
+from examples import cp_decomposition
+
+
+def test_the_decomposition_is_fitted_down_to_the_noise():
+    assert cp_decomposition.main(["--size", "12", "--rank", "3"]) < 0.02
+
+
+def test_the_pair_model_learns_the_same_under_the_patch():
+    pytest.importorskip("torch")
+    from examples import train_pair_model
+
+    plain, patched = train_pair_model.main(["--length", "9", "--channels", "8", "--steps", "8"])
+    assert patched == pytest.approx(plain, rel=1e-4)
+    assert patched[-1] < 0.9 * patched[0]
+
+
+def test_xlnet_gives_the_same_logits_and_gradients_under_the_patch():
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    step = pytorch.xlnet_step(width=32, length=11)
+    expected = step()
+    einjit.cache_clear()
+    with einjit.patch():
+        torch.testing.assert_close(step(), expected)
+    assert einjit.cache_info().plans > 10
