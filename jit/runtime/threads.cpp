@@ -78,20 +78,4 @@ void run_tasks(int64_t tasks, int workers, TaskFunction function, const void* co
   job.rethrow_failure();
 }
 
-// For threadpoolctl, which finds a library by its symbols and calls them through ctypes.
-extern "C" {
-
-[[gnu::visibility("default"), gnu::used]] int einjit_get_num_threads() noexcept {
-  try {
-    return process_thread_count();
-  } catch (const std::exception&) {
-    return 1;  // The next call of einjit itself reports the bad variable.
-  }
-}
-
-[[gnu::visibility("default"), gnu::used]] void einjit_set_num_threads(int count) noexcept {
-  chosen_count.store(std::clamp(count, 1, kMaxThreads), std::memory_order_relaxed);
-}
-}
-
 }  // namespace einjit::jit

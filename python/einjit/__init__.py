@@ -1,6 +1,6 @@
 """A subgraph JIT for the CPU, and einsum built on it."""
 
-from einjit import _core, _torch_hook, matrix, ops
+from einjit import _core, _threadpoolctl, _torch_hook, matrix, ops
 from einjit._core import einsum, einsum_path
 from einjit._equations import einsum_graph, einsum_shape, normalize
 from einjit._explain import explain
@@ -13,6 +13,8 @@ from einjit._tensordot import tensordot, transpose
 from einjit._trace import grad, jit, jvp, value_and_grad, vjp
 
 __version__ = _core.version
+
+_threadpoolctl.install()
 
 __all__ = [
     "Plan",
