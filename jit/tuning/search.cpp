@@ -15,17 +15,17 @@ constexpr double kWinningRatio = 0.98;  // A round is won only by more than this
 constexpr double kHopelessRatio = 1.5;
 constexpr double kSmallestStake = 0.01;  // Of the whole plan's estimated time.
 
-bool offer_the_same(const Candidate& a, const Candidate& b) {
+bool offer_the_same(const Contender& a, const Contender& b) {
   return std::ranges::equal(a.decisions, b.decisions, {}, &Choices::Decision::options,
                             &Choices::Decision::options);
 }
 
 class Search {
  public:
-  Search(TestBench& bench, const Plan& baseline, Candidate start)
+  Search(TestBench& bench, const Plan& baseline, Contender start)
       : bench_(bench), baseline_(baseline), best_(std::move(start)) {}
 
-  std::optional<Candidate> run() {
+  std::optional<Contender> run() {
     calibrate();
     bool improved = false;
     while (has_time()) {
@@ -33,7 +33,7 @@ class Search {
       if (!decision) break;
       improved = try_options(*decision) || improved;
     }
-    // Among many candidates one may win by luck, so the winner must win again.
+    // Among many contenders one may win by luck, so the winner must win again.
     if (improved && beats(*best_.plan, baseline_)) return std::move(best_);
     return std::nullopt;
   }
@@ -82,13 +82,13 @@ class Search {
     return next;
   }
 
-  // A plan that cannot be had, or that would change the results' layout, is no candidate.
-  std::optional<Candidate> challenge(std::vector<int> picks) {
+  // A plan that cannot be had, or that would change the results' layout, is no contender.
+  std::optional<Contender> challenge(std::vector<int> picks) {
     try {
-      Candidate candidate = compile_candidate(bench_, std::move(picks));
-      if (candidate.plan->summary().outputs == baseline_.summary().outputs &&
-          beats(*candidate.plan, *best_.plan)) {
-        return candidate;
+      Contender contender = compile_contender(bench_, std::move(picks));
+      if (contender.plan->summary().outputs == baseline_.summary().outputs &&
+          beats(*contender.plan, *best_.plan)) {
+        return contender;
       }
     } catch (const MemoryError&) {
       return std::nullopt;
@@ -120,7 +120,7 @@ class Search {
 
   TestBench& bench_;
   const Plan& baseline_;
-  Candidate best_;
+  Contender best_;
   std::vector<bool> settled_;
   int64_t runs_ = 1;  // Per sample.
   int rounds_ = 0;    // Per contest.
@@ -130,7 +130,7 @@ class Search {
 
 }  // namespace
 
-Candidate compile_candidate(TestBench& bench, std::vector<int> picks) {
+Contender compile_contender(TestBench& bench, std::vector<int> picks) {
   Choices choices(picks);
   PlanPtr plan = bench.compile(choices);
   const auto& decisions = choices.decisions();
@@ -139,7 +139,7 @@ Candidate compile_candidate(TestBench& bench, std::vector<int> picks) {
   return {std::move(plan), std::move(picks), decisions};
 }
 
-std::optional<Candidate> search_picks(TestBench& bench, const Plan& baseline, Candidate start) {
+std::optional<Contender> search_picks(TestBench& bench, const Plan& baseline, Contender start) {
   return Search(bench, baseline, std::move(start)).run();
 }
 

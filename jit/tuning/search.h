@@ -15,7 +15,7 @@ class TestBench {
   virtual double elapsed_seconds() const = 0;
 };
 
-struct Candidate {
+struct Contender {
   PlanPtr plan;
   std::vector<int> picks;  // One per decision.
   std::vector<Choices::Decision> decisions;
@@ -25,10 +25,10 @@ struct Candidate {
 inline constexpr double kShortestBudget = 0.25;
 inline constexpr double kLongestBudget = 5;
 
-Candidate compile_candidate(TestBench& bench, std::vector<int> picks);
+Contender compile_contender(TestBench& bench, std::vector<int> picks);
 
-// Changes one of `start`'s decisions at a time, those with most at stake first. Gives a candidate
+// Changes one of `start`'s decisions at a time, those with most at stake first. Gives a contender
 // only if it beats `baseline` beyond noise.
-std::optional<Candidate> search_picks(TestBench& bench, const Plan& baseline, Candidate start);
+std::optional<Contender> search_picks(TestBench& bench, const Plan& baseline, Contender start);
 
 }  // namespace einjit::jit

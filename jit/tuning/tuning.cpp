@@ -66,7 +66,7 @@ PlanPtr compile_untuned(TestBench& bench) {
   return bench.compile(defaults);
 }
 
-TuningRecord record_of(uint64_t problem, const Candidate& winner) {
+TuningRecord record_of(uint64_t problem, const Contender& winner) {
   TuningRecord record{.problem = problem};
   for (size_t i = 0; i < winner.picks.size(); ++i) {
     record.picks.push_back({winner.picks[i], winner.decisions[i].options});
@@ -79,8 +79,8 @@ PlanPtr replay(TestBench& bench, const TuningRecord& record) {
   if (record.picks.empty()) return compile_untuned(bench);
   std::vector<int> picks(record.picks.size());
   std::ranges::transform(record.picks, picks.begin(), &TuningRecord::Pick::option);
-  const Candidate candidate = compile_candidate(bench, std::move(picks));
-  return record_of(record.problem, candidate) == record ? candidate.plan : nullptr;
+  const Contender contender = compile_contender(bench, std::move(picks));
+  return record_of(record.problem, contender) == record ? contender.plan : nullptr;
 }
 
 // Null if the plan can be timed.
@@ -94,7 +94,7 @@ const char* obstacle_to_timing(const PlanRequest& request, const Plan::Summary& 
 }
 
 PlanPtr tune(TestBench& bench, uint64_t problem, const PlanPtr& baseline) {
-  const auto winner = search_picks(bench, *baseline, compile_candidate(bench, {}));
+  const auto winner = search_picks(bench, *baseline, compile_contender(bench, {}));
   log_decision(concat(winner ? "found a faster plan" : "kept level 2's plan", " in ",
                       static_cast<int>(1e3 * bench.elapsed_seconds()), " ms"));
   save_record(winner ? record_of(problem, *winner) : TuningRecord{.problem = problem});

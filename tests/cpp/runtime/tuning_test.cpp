@@ -37,7 +37,7 @@ class SimulatedBench final : public TestBench {
   double elapsed_seconds() const override { return elapsed_; }
 
   std::vector<int> winning_picks() {
-    const Candidate start = compile_candidate(*this, {});
+    const Contender start = compile_contender(*this, {});
     const auto winner = search_picks(*this, *start.plan, start);
     return winner ? winner->picks : std::vector<int>();
   }
