@@ -173,7 +173,7 @@ class RandomSubgraph:
         )
 
     def _grow(self):
-        """Keeps a step unless NumPy refuses it or its result would be inexact or ill-conditioned."""
+        """Keeps a step unless NumPy refuses it, or its result is large or inexact."""
         count = len(self.values)
         x = self.results[-1] if self.rng.random() < 0.7 else self.rng.choice(self.results)
         steps = [self._pointwise] * 4 + [self._reshape, self._cast]
