@@ -17,6 +17,14 @@ class RandomGraph : public GraphBuilder {
     for (int extra = below(3); extra > 0; --extra) output(values_[below(values_.size())]);
   }
 
+  std::vector<OutputRequest> wider_outputs() const {
+    std::vector<OutputRequest> requests;
+    for (ValueId value : graph.outputs) {
+      requests.push_back({.fixed = dense_layout(widened(info(value).dtype), info(value).shape)});
+    }
+    return requests;
+  }
+
  private:
   int below(size_t count) { return static_cast<int>(random() % count); }
   template <class Item>
@@ -215,8 +223,12 @@ TEST(RandomGraphs, AgreeWithTheInterpreterAtEveryLevel) {
     const RandomGraph example(seed);
     for (int level = 0; level <= 2; ++level) {
       SCOPED_TRACE(concat("seed ", seed, ", level ", level));
-      Program program = example.raise({.gopt_level = level, .highest_precision = seed % 5 == 0});
+      PlanRequest request = {.gopt_level = level, .highest_precision = seed % 5 == 0};
+      if (seed % 4 == 0) request.outputs = example.wider_outputs();
+      Program program = example.raise(request);
       example.check(program);
+      Choices choices;
+      order_contractions(program, request, choices);
       inline_producers(program);
       example.check(program);
     }
