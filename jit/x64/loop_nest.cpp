@@ -183,6 +183,9 @@ KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, std::string& dec
   try {
     if (config().isa == Isa::kPortable) throw x64::Declined("no vector instructions to generate");
     if (!lane) throw x64::Declined("its types do not fit vector lanes");
+    if (folds && is_complex(*lane) && (nest.fold == Fold::kMax || nest.fold == Fold::kMin)) {
+      throw x64::Declined("complex values are not ordered lane by lane");
+    }
     if (item_size(*lane) == item_size(nest.output.dtype) &&
         is_plain_copy(nest.body, nest.inputs, nest.output, folds)) {
       return x64::generate(x64::as_copy_of(*lane, nest), tiling, *lane);
