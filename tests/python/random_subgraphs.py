@@ -226,7 +226,7 @@ class RandomSubgraph:
         axis = self.rng.randrange(-x.array.ndim, x.array.ndim)
         if mode == "product" and x.array.shape[axis] > 4:
             mode = "sum"
-        if mode == "mean" and not self.smooth:
+        if mode == "mean" and not (self.smooth and x.array.size):
             mode = "max"
         return self._add(
             REDUCTIONS[mode](x.array, axis=axis, keepdims=True), ops.Reduce(mode, axis), x

@@ -99,7 +99,7 @@ def test_a_long_chain_of_many_inputs_is_one_step():
     arrays = [normal(33, 50 + i)[:, i:] if i % 2 else normal(50 + i)[i:] for i in range(40)]
 
     def chain(apply, inputs):
-        parts = [apply("tanh", x) for x in inputs]
+        parts = [apply("tanh", apply("-", x, inputs[1])) for x in inputs]
         total = parts[0]
         for part in parts * 4:
             total = apply("-", apply("*", apply("tanh", total), part), part)

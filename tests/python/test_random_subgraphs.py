@@ -75,6 +75,28 @@ def test_every_pair_of_dtypes_promotes_as_in_numpy(mode, way):
         np.testing.assert_array_equal(subgraph(a, b)[0], POINTWISE[mode](a, b), strict=True)
 
 
+@pytest.mark.parametrize("dtype", [*DTYPES, ml_dtypes.bfloat16])
+def test_every_mode_of_every_dtype_agrees_with_the_interpreter(dtype):
+    parts = np.random.default_rng(0).integers(-9, 10, (2, 4, 37))
+    inputs = (parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0]).astype(dtype)
+    for mode in POINTWISE:
+        arrays, compiled = inputs[: arity(mode)], pointwise(mode)
+        try:
+            (expected,) = pointwise(mode, interpret=True)(*arrays)
+        except TypeError:
+            with pytest.raises(TypeError, match="not defined"):
+                compiled(*arrays)
+            continue
+        (actual,) = compiled(*arrays)
+        assert actual.dtype == expected.dtype
+        if actual.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected, mode)
+        else:
+            tolerance = 4 * float(ml_dtypes.finfo(actual.dtype).eps)
+            wide = (x.astype("complex128") for x in (actual, expected))
+            np.testing.assert_allclose(*wide, tolerance, err_msg=mode)
+
+
 @each_way
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_half_types_are_rounded_only_by_casts_and_outputs(dtype, options):

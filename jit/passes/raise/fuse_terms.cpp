@@ -16,6 +16,8 @@ namespace einjit::jit {
 namespace {
 
 constexpr size_t kMaxRepeats = 8;
+// This much work hides behind the store of a result, however often it is repeated.
+constexpr double kHiddenCost = 3;
 
 // A slot that waits for a term's value: `index` leads from the draft's loops to the term's axes.
 struct Demand {
@@ -152,7 +154,9 @@ class Fuser {
     if (cost.follows_fold) return demands.size() == 1 && covers_result(demands.front());
     const Term& term = graph_.terms[id];
     const bool converts_a_load = term.kind == Term::Kind::kCast && cost.per_element <= kLoadCost;
-    if (cost.generated || converts_a_load) return true;
+    const bool is_hidden = demands.size() == 1 && demands.front().formula == Draft::kResult &&
+                           cost.per_element <= kHiddenCost;
+    if (cost.generated || converts_a_load || is_hidden) return true;
     double evaluations = 0;
     for (const Demand& demand : demands) evaluations += formula_of(demand).points();
     return demands.size() <= kMaxRepeats &&

@@ -118,6 +118,11 @@ TEST_F(Raise, PointwiseWorkOnAProductIsItsEpilogue) {
   EXPECT_TRUE(program.statements[1].factors[0].expr.is_load());
 }
 
+TEST_F(Raise, OfBroadcastWorkOnlyTheCostlyIsStored) {
+  const ValueId scaled = apply(kMul, {input({50, 40}), apply(kAdd, {input({40}), scalar(1)})});
+  only_output(apply(kAdd, {scaled, apply(kExp, {input({40})})}), 2);
+}
+
 TEST_F(Raise, Softmax) { only_output(softmax(input({30, 40}), 1), 4); }
 
 TEST_F(Raise, LayerNorm) {
