@@ -76,7 +76,10 @@ def _measure(case: Case, einsum: Callable[..., Any], workers: int) -> Measuremen
     """On fresh workers that hold the operands already. Memory is what they grow by, in sum."""
     with (
         LocalCluster(
-            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
         ) as cluster,
         Client(cluster) as client,
     ):

@@ -170,8 +170,7 @@ def client():
             n_workers=2,
             threads_per_worker=2,
             host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            dashboard_address="127.0.0.1:0",
             env={"EINJIT_NUM_THREADS": "2"},
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as connected,
@@ -226,3 +225,13 @@ def test_a_worker_is_killed_midway(client, chain, tmp_path):
         (tmp_path / "killed").touch()
     np.testing.assert_array_equal(future.result(timeout=120), expected)
     assert victim not in client.nthreads()
+
+
+def test_the_benchmark_runs_and_its_results_agree(monkeypatch, capsys):
+    pytest.importorskip("distributed")
+    from benchmarks import dask_einsum
+
+    small = dask_einsum.Case("ij,jk->ik", dict.fromkeys("ijk", 20), {"j": 10})
+    monkeypatch.setattr(dask_einsum, "_CASES", {"small": small})
+    assert dask_einsum.main(["--threads", "1"]) == 0
+    assert "| small " in capsys.readouterr().out
