@@ -14,8 +14,6 @@ from einjit._trace import grad, jit, jvp, value_and_grad, vjp
 
 __version__ = _core.version
 
-_threadpoolctl.install()
-
 __all__ = [
     "Plan",
     "Subgraph",
@@ -43,4 +41,5 @@ __all__ = [
     "vjp",
 ]
 
+_threadpoolctl.install()
 _torch_hook.install()

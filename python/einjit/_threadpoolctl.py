@@ -4,14 +4,12 @@ Importing threadpoolctl changes the environment, so einjit waits for someone els
 """
 
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 
-_NAME = "threadpoolctl"
+from einjit._imports import after_import
 
 
-def _register(threadpoolctl: ModuleType) -> None:
+def _register() -> None:
+    threadpoolctl = sys.modules["threadpoolctl"]
     if not hasattr(threadpoolctl, "register"):  # Before 3.2 it takes no controllers.
         return
 
@@ -33,28 +31,5 @@ def _register(threadpoolctl: ModuleType) -> None:
     threadpoolctl.register(EinjitController)
 
 
-class _ImportWatcher:
-    """Finds threadpoolctl as usual, and registers with it once it has run."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == _NAME else None
-        if spec is None or spec.loader is None:
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_register(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == _NAME:
-                _register(module)
-
-        spec.loader.exec_module = execute_and_register  # type: ignore[method-assign]
-        return spec
-
-
 def install() -> None:
-    if sys.modules.get(_NAME) is not None:
-        _register(sys.modules[_NAME])
-    else:
-        sys.meta_path.insert(0, _ImportWatcher())
+    after_import("threadpoolctl", _register)
