@@ -17,8 +17,8 @@ DType Arithmetic::accumulator_of(DType dtype) const {
 }
 
 std::optional<double> Arithmetic::real_scalar(const Value& value) const {
-  const Term& term = terms_.term_of(value);
-  if (term.kind != Term::Kind::kScalar) return std::nullopt;
+  const RaisedTerm& term = terms_.term_of(value);
+  if (term.kind != RaisedTerm::Kind::kScalar) return std::nullopt;
   if (term.dtype == DType::kFloat64) return std::bit_cast<double>(term.bits[0]);
   if (term.dtype == DType::kFloat32) return std::bit_cast<std::array<float, 2>>(term.bits[0])[0];
   return std::nullopt;
@@ -70,15 +70,15 @@ Value Arithmetic::pointwise(Pointwise mode, std::vector<Value> inputs,
 // Two formulas over the same axes stay one, so that what they share is computed once.
 bool Arithmetic::is_worth_splitting(const Value& a, const Value& b) const {
   const auto is_formula = [&](const Value& value) {
-    return terms_.term_of(value).kind == Term::Kind::kApply;
+    return terms_.term_of(value).kind == RaisedTerm::Kind::kApply;
   };
   return !is_formula(a) || !is_formula(b) || axes_of(a.index) != axes_of(b.index);
 }
 
 // Only the product directly under a sum is split: that reassociates none of the user's code.
 std::vector<Value> Arithmetic::factors_of(const Value& summand, DType dtype) {
-  const Term& term = terms_.term_of(summand);
-  if (!fuse_ || term.kind != Term::Kind::kApply || term.mode != kMul || term.dtype != dtype)
+  const RaisedTerm& term = terms_.term_of(summand);
+  if (!fuse_ || term.kind != RaisedTerm::Kind::kApply || term.mode != kMul || term.dtype != dtype)
     return {summand};
   const Value a = {summand.shape, compose(summand.index, term.operands[0])};
   const Value b = {summand.shape, compose(summand.index, term.operands[1])};

@@ -47,13 +47,13 @@ Formula FormulaDraft::finish(const std::vector<Buffer>& buffers, const LoopSpace
   return builder.finish(stored_as ? before_conversion(builder, root, *stored_as) : root);
 }
 
-Draft::Draft(const Dims& shape, Access target, int position)
+StatementDraft::StatementDraft(const Dims& shape, Access target, int position)
     : space(shape),
       output(std::move(target)),
       formulas{FormulaDraft(volume(shape))},
       position(position) {}
 
-Statement Draft::finish(const std::vector<Buffer>& buffers) {
+Statement StatementDraft::finish(const std::vector<Buffer>& buffers) {
   Statement statement = {.fold = fold, .output = std::move(output)};
   for (size_t i = kResult + 1; i < formulas.size(); ++i) {
     if (formulas[i].is_blank()) continue;

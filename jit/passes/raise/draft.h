@@ -51,10 +51,10 @@ class FormulaDraft {
 };
 
 // A statement under construction.
-struct Draft {
+struct StatementDraft {
   static constexpr int kResult = 0;
 
-  Draft(const Dims& shape, Access target, int position);
+  StatementDraft(const Dims& shape, Access target, int position);
 
   bool folds() const { return formulas.size() > 1; }
   Statement finish(const std::vector<Buffer>& buffers);

@@ -12,8 +12,8 @@ constexpr int kShared = -2;
 constexpr double kMaxCost = 1e6;
 constexpr double kMaxGeneratedCost = 64;
 
-bool is_transparent(const Term& term) {
-  return term.is_pointwise() || term.kind == Term::Kind::kMerge;
+bool is_transparent(const RaisedTerm& term) {
+  return term.is_pointwise() || term.kind == RaisedTerm::Kind::kMerge;
 }
 
 // For each term, the one fold, output or shared term that all its uses lead to, else kShared.
@@ -26,18 +26,18 @@ std::vector<int> find_sinks(const TermGraph& graph) {
   for (int i = 0; i < graph.outputs.size(); ++i) use(graph.outputs[i].index.buffer, count + i);
   for (int id = count - 1; id >= 0; --id) {
     if (sinks[id] == kUnused) continue;
-    const Term& term = graph.terms[id];
+    const RaisedTerm& term = graph.terms[id];
     const int sink = is_transparent(term) && sinks[id] != kShared ? sinks[id] : id;
     for (const Access& operand : term.operands) use(operand.buffer, sink);
   }
   return sinks;
 }
 
-TermCost leaf_cost(const TermGraph& graph, const Term& term) {
-  if (term.kind == Term::Kind::kScalar) return {.generated = true};
-  const bool is_small_constant = term.kind == Term::Kind::kBuffer && term.shape.size() == 1 &&
+TermCost leaf_cost(const TermGraph& graph, const RaisedTerm& term) {
+  if (term.kind == RaisedTerm::Kind::kScalar) return {.generated = true};
+  const bool is_small_constant = term.kind == RaisedTerm::Kind::kBuffer && term.shape.size() == 1 &&
                                  graph.buffers[term.buffer].role == Buffer::Role::kConstant;
-  return {kLoadCost, term.kind == Term::Kind::kFold, is_small_constant};
+  return {kLoadCost, term.kind == RaisedTerm::Kind::kFold, is_small_constant};
 }
 
 }  // namespace
@@ -46,12 +46,12 @@ std::vector<TermCost> estimate_costs(const TermGraph& graph) {
   const std::vector<int> sinks = find_sinks(graph);
   std::vector<TermCost> costs;
   costs.reserve(graph.terms.size());
-  for (const Term& term : graph.terms) {
+  for (const RaisedTerm& term : graph.terms) {
     if (!is_transparent(term)) {
       costs.push_back(leaf_cost(graph, term));
       continue;
     }
-    TermCost cost = {.per_element = term.kind == Term::Kind::kApply ? cost_of(term.mode) : 0};
+    TermCost cost = {.per_element = term.kind == RaisedTerm::Kind::kApply ? cost_of(term.mode) : 0};
     cost.generated = cost.per_element < kTranscendentalCost;
     const double size = volume(term.shape);
     for (const Access& operand : term.operands) {

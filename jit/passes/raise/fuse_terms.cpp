@@ -22,12 +22,16 @@ constexpr double kHiddenCost = 3;
 // A slot that waits for a term's value: `index` leads from the draft's loops to the term's axes.
 struct Demand {
   int draft = 0;
-  int formula = Draft::kResult;
+  int formula = StatementDraft::kResult;
   int slot = FormulaDraft::kRoot;
   Access index;
 
-  bool is_whole_result() const { return formula == Draft::kResult && slot == FormulaDraft::kRoot; }
-  bool is_whole_factor() const { return formula != Draft::kResult && slot == FormulaDraft::kRoot; }
+  bool is_whole_result() const {
+    return formula == StatementDraft::kResult && slot == FormulaDraft::kRoot;
+  }
+  bool is_whole_factor() const {
+    return formula != StatementDraft::kResult && slot == FormulaDraft::kRoot;
+  }
 };
 
 // A term is computed just before the copies that need nothing later.
@@ -53,7 +57,7 @@ class Fuser {
     std::ranges::sort(order, {}, [&](int i) { return std::pair(drafts_[i].position, i); });
     Program program = {.buffers = std::move(graph_.buffers)};
     for (int i : order) {
-      if (drafts_[i].formulas[Draft::kResult].is_blank()) continue;
+      if (drafts_[i].formulas[StatementDraft::kResult].is_blank()) continue;
       program.statements.push_back(drafts_[i].finish(program.buffers));
     }
     return program;
@@ -66,12 +70,12 @@ class Fuser {
 
   void await(Demand demand) { demands_[demand.index.buffer].push_back(std::move(demand)); }
 
-  int add_draft(Draft draft) {
+  int add_draft(StatementDraft draft) {
     drafts_.push_back(std::move(draft));
     return static_cast<int>(drafts_.size()) - 1;
   }
 
-  int add_temporary(const Term& term) {
+  int add_temporary(const RaisedTerm& term) {
     graph_.buffers.push_back({.layout = {.dtype = term.dtype, .shape = term.shape}});
     return static_cast<int>(graph_.buffers.size()) - 1;
   }
@@ -82,8 +86,8 @@ class Fuser {
       const Layout& layout = graph_.buffers[buffer].layout;
       if (volume(layout.shape) == 0) continue;
       const Value& value = graph_.outputs[graph_.buffers[buffer].index];
-      Draft draft(layout.shape, identity_access(buffer, layout.shape),
-                  position_of_copy(value.index.buffer));
+      StatementDraft draft(layout.shape, identity_access(buffer, layout.shape),
+                           position_of_copy(value.index.buffer));
       draft.readable =
           layout.dtype == graph_.term_of(value).dtype && !layout.swapped && layout.aligned;
       await({.draft = add_draft(std::move(draft)), .index = value.index});
@@ -91,19 +95,19 @@ class Fuser {
   }
 
   void place(int id, std::vector<Demand> demands) {
-    const Term& term = graph_.terms[id];
-    if (term.kind == Term::Kind::kBuffer) return load(term, term.buffer, demands);
-    if (term.kind == Term::Kind::kMerge) return place_merge(id, demands);
-    if (term.kind != Term::Kind::kScalar) {
+    const RaisedTerm& term = graph_.terms[id];
+    if (term.kind == RaisedTerm::Kind::kBuffer) return load(term, term.buffer, demands);
+    if (term.kind == RaisedTerm::Kind::kMerge) return place_merge(id, demands);
+    if (term.kind != RaisedTerm::Kind::kScalar) {
       share_equal(demands);
-      const bool may_take_over = demands.size() > 1 || term.kind == Term::Kind::kPieces;
+      const bool may_take_over = demands.size() > 1 || term.kind == RaisedTerm::Kind::kPieces;
       if (may_take_over && store_in_result(id, demands)) return;
       if (!is_computed_in_place(id, demands)) return store_in_temporary(id, demands);
     }
     for (const Demand& demand : demands) expand(term, demand);
   }
 
-  void load(const Term& term, int buffer, std::vector<Demand>& demands) {
+  void load(const RaisedTerm& term, int buffer, std::vector<Demand>& demands) {
     for (Demand& demand : demands) {
       demand.index.buffer = buffer;
       formula_of(demand).fill_load(demand.slot, std::move(demand.index), term.dtype);
@@ -131,20 +135,20 @@ class Fuser {
 
   // Whether each element of the draft's result needs an element of its own.
   bool covers_result(const Demand& demand) const {
-    const Draft& draft = drafts_[demand.draft];
-    return demand.formula == Draft::kResult &&
-           draft.space.points(demand.index) == draft.formulas[Draft::kResult].points();
+    const StatementDraft& draft = drafts_[demand.draft];
+    return demand.formula == StatementDraft::kResult &&
+           draft.space.points(demand.index) == draft.formulas[StatementDraft::kResult].points();
   }
 
   bool is_computed_in_place(int id, const std::vector<Demand>& demands) {
-    const Term& term = graph_.terms[id];
-    if (term.kind == Term::Kind::kPieces) return false;
+    const RaisedTerm& term = graph_.terms[id];
+    if (term.kind == RaisedTerm::Kind::kPieces) return false;
     const Demand& first = demands.front();
     const bool is_single = demands.size() == 1;
     if (term.stored) return is_single && first.is_whole_result() && covers_result(first);
     if (term.is_pointwise()) return !fuse_ || is_worth_repeating(id, demands);
     if (!is_single) return false;
-    const Draft& draft = drafts_[first.draft];
+    const StatementDraft& draft = drafts_[first.draft];
     return first.is_whole_factor() ? draft.fold == term.fold
                                    : !draft.folds() && covers_result(first);
   }
@@ -152,9 +156,11 @@ class Fuser {
   bool is_worth_repeating(int id, const std::vector<Demand>& demands) {
     const TermCost& cost = costs_[id];
     if (cost.follows_fold) return demands.size() == 1 && covers_result(demands.front());
-    const Term& term = graph_.terms[id];
-    const bool converts_a_load = term.kind == Term::Kind::kCast && cost.per_element <= kLoadCost;
-    const bool is_hidden = demands.size() == 1 && demands.front().formula == Draft::kResult &&
+    const RaisedTerm& term = graph_.terms[id];
+    const bool converts_a_load =
+        term.kind == RaisedTerm::Kind::kCast && cost.per_element <= kLoadCost;
+    const bool is_hidden = demands.size() == 1 &&
+                           demands.front().formula == StatementDraft::kResult &&
                            cost.per_element <= kHiddenCost;
     if (cost.generated || converts_a_load || is_hidden) return true;
     double evaluations = 0;
@@ -164,7 +170,7 @@ class Fuser {
   }
 
   void store_in_temporary(int id, std::vector<Demand>& demands) {
-    const Term& term = graph_.terms[id];
+    const RaisedTerm& term = graph_.terms[id];
     const int buffer = add_temporary(term);
     load(term, buffer, demands);
     const int draft =
@@ -175,9 +181,9 @@ class Fuser {
   // Where a draft does nothing but copy all of the term, computes the term there instead, and has
   // the other users read what it writes.
   bool store_in_result(int id, std::vector<Demand>& demands) {
-    const Term& term = graph_.terms[id];
+    const RaisedTerm& term = graph_.terms[id];
     const auto writer = std::ranges::find_if(demands, [&](const Demand& demand) {
-      const Draft& draft = drafts_[demand.draft];
+      const StatementDraft& draft = drafts_[demand.draft];
       return draft.movable && (draft.readable || demands.size() == 1) && copies_all(term, demand);
     });
     if (writer == demands.end()) return false;
@@ -200,7 +206,7 @@ class Fuser {
     return true;
   }
 
-  bool copies_all(const Term& term, const Demand& demand) {
+  bool copies_all(const RaisedTerm& term, const Demand& demand) {
     return demand.is_whole_result() && covers_result(demand) &&
            formula_of(demand).points() == volume(term.shape) && demand.index.start.empty();
   }
@@ -209,14 +215,14 @@ class Fuser {
   std::optional<Access> locate(const Demand& writer, LoopSpace& space, const Access& index) {
     const std::optional<Access> loops = space.solve(writer.index, index);
     if (!loops) return std::nullopt;
-    Draft& draft = drafts_[writer.draft];
+    StatementDraft& draft = drafts_[writer.draft];
     draft.space.resolve(draft.output);
     return compose(*loops, draft.output);
   }
 
   // A user whose loops cannot be refined to the merged axes reads them from a copy.
   void place_merge(int id, std::vector<Demand>& demands) {
-    const Term& term = graph_.terms[id];
+    const RaisedTerm& term = graph_.terms[id];
     const Piece& source = term.pieces[0];
     std::vector<Demand> unmet;
     for (Demand& demand : demands) {
@@ -228,23 +234,23 @@ class Fuser {
       }
     }
     if (unmet.empty()) return;
-    Draft draft(source.shape, source.place, position_of_term(id));
+    StatementDraft draft(source.shape, source.place, position_of_term(id));
     draft.output.buffer = add_temporary(term);
     draft.readable = true;
     load(term, draft.output.buffer, unmet);
     await({.draft = add_draft(std::move(draft)), .index = term.operands[0]});
   }
 
-  void expand(const Term& term, const Demand& demand) {
-    if (term.kind == Term::Kind::kFold) return expand_fold(term, demand);
-    if (term.kind == Term::Kind::kPieces) return expand_pieces(term, demand);
+  void expand(const RaisedTerm& term, const Demand& demand) {
+    if (term.kind == RaisedTerm::Kind::kFold) return expand_fold(term, demand);
+    if (term.kind == RaisedTerm::Kind::kPieces) return expand_pieces(term, demand);
     FormulaDraft& formula = formula_of(demand);
     ExprNode node = {.kind = ExprNode::Kind::kConstant,
                      .dtype = term.dtype,
                      .mode = term.mode,
                      .bits = term.bits};
-    if (term.kind == Term::Kind::kCast) node.kind = ExprNode::Kind::kCast;
-    if (term.kind == Term::Kind::kApply) node.kind = ExprNode::Kind::kApply;
+    if (term.kind == RaisedTerm::Kind::kCast) node.kind = ExprNode::Kind::kCast;
+    if (term.kind == RaisedTerm::Kind::kApply) node.kind = ExprNode::Kind::kApply;
     int slot = demand.slot;
     if (term.rounding) {
       node.args[0] = formula.open_slot();
@@ -258,9 +264,10 @@ class Fuser {
     formula.fill(slot, node);
   }
 
-  void expand_fold(const Term& term, const Demand& demand) {
-    Draft& draft = drafts_[demand.draft];
-    if (demand.formula == Draft::kResult) formula_of(demand).fill_folded(demand.slot, term.dtype);
+  void expand_fold(const RaisedTerm& term, const Demand& demand) {
+    StatementDraft& draft = drafts_[demand.draft];
+    if (demand.formula == StatementDraft::kResult)
+      formula_of(demand).fill_folded(demand.slot, term.dtype);
     draft.fold = term.fold;
     Access loops = demand.index;
     int dim = static_cast<int>(term.shape.size());
@@ -274,10 +281,10 @@ class Fuser {
   }
 
   // The demand's own draft stays blank: a draft for each piece takes its place.
-  void expand_pieces(const Term& term, const Demand& demand) {
+  void expand_pieces(const RaisedTerm& term, const Demand& demand) {
     for (size_t i = 0; i < term.pieces.size(); ++i) {
       const Piece& piece = term.pieces[i];
-      Draft draft(piece.shape, {}, drafts_[demand.draft].position);
+      StatementDraft draft(piece.shape, {}, drafts_[demand.draft].position);
       draft.output = locate(demand, draft.space, piece.place).value();
       draft.movable = i == 0 || !term.overlapping;
       await({.draft = add_draft(std::move(draft)), .index = term.operands[i]});
@@ -287,7 +294,7 @@ class Fuser {
   TermGraph graph_;
   std::vector<TermCost> costs_;
   std::vector<std::vector<Demand>> demands_;
-  std::deque<Draft> drafts_;
+  std::deque<StatementDraft> drafts_;
   bool fuse_;
 };
 

@@ -68,14 +68,14 @@ Value broadcast(const Value& value, const Dims& shape) {
   return result;
 }
 
-Value TermGraph::add(Term term) {
+Value TermGraph::add(RaisedTerm term) {
   Value value = {term.shape, identity_access(static_cast<int>(terms.size()), term.shape)};
   terms.push_back(std::move(term));
   return value;
 }
 
 // Along an axis that no operand moves on, the work is done once and the result is broadcast.
-Value TermGraph::add_pointwise(Term term) {
+Value TermGraph::add_pointwise(RaisedTerm term) {
   Dims shape = std::exchange(term.shape, Dims(term.shape.size(), 1));
   for (const Access& operand : term.operands) {
     for (const IndexTerm& index : operand.terms) term.shape[index.axis] = shape[index.axis];
@@ -85,7 +85,7 @@ Value TermGraph::add_pointwise(Term term) {
 
 Value TermGraph::scalar(const void* bytes, DType dtype, Dims shape) {
   const DType carrier = carrier_of(dtype);
-  Term term = {.kind = Term::Kind::kScalar, .dtype = carrier};
+  RaisedTerm term = {.kind = RaisedTerm::Kind::kScalar, .dtype = carrier};
   term.bits = converted(bytes, dtype, carrier);
   return {std::move(shape), add(std::move(term)).index};
 }
@@ -109,20 +109,21 @@ Value TermGraph::constant(const Tensor& tensor) {
 }
 
 // Whether every value of the term is one of the half type's.
-bool TermGraph::holds_only(const Term& term, DType half) const {
-  if (term.kind == Term::Kind::kBuffer && buffers[term.buffer].layout.dtype == half) return true;
+bool TermGraph::holds_only(const RaisedTerm& term, DType half) const {
+  if (term.kind == RaisedTerm::Kind::kBuffer && buffers[term.buffer].layout.dtype == half)
+    return true;
   return term.rounding == half || item_size(term.dtype) == 1;
 }
 
 Value TermGraph::convert(const Value& value, DType dtype) {
-  const Term& source = term_of(value);
+  const RaisedTerm& source = term_of(value);
   if (source.dtype == dtype) return value;
-  if (source.kind == Term::Kind::kScalar) {
+  if (source.kind == RaisedTerm::Kind::kScalar) {
     return scalar(converted(source.bits.data(), source.dtype, dtype).data(), dtype, value.shape);
   }
   const bool rounds = is_half(dtype) && !holds_only(source, dtype);
   if (!rounds && source.dtype == carrier_of(dtype)) return value;
-  return add_pointwise({.kind = Term::Kind::kCast,
+  return add_pointwise({.kind = RaisedTerm::Kind::kCast,
                         .dtype = carrier_of(dtype),
                         .shape = value.shape,
                         .operands = {value.index},
@@ -130,19 +131,19 @@ Value TermGraph::convert(const Value& value, DType dtype) {
 }
 
 Value TermGraph::copy(const Value& value) {
-  return add({.kind = Term::Kind::kCast,
+  return add({.kind = RaisedTerm::Kind::kCast,
               .dtype = term_of(value).dtype,
               .shape = value.shape,
               .operands = {value.index}});
 }
 
 Value TermGraph::apply(Pointwise mode, DType result, const std::vector<Value>& arguments) {
-  Term term = {
-      .kind = Term::Kind::kApply, .dtype = result, .shape = arguments[0].shape, .mode = mode};
+  RaisedTerm term = {
+      .kind = RaisedTerm::Kind::kApply, .dtype = result, .shape = arguments[0].shape, .mode = mode};
   std::array<const void*, 4> scalars = {};
   bool all_scalars = true;
   for (const Value& argument : arguments) {
-    all_scalars = all_scalars && term_of(argument).kind == Term::Kind::kScalar;
+    all_scalars = all_scalars && term_of(argument).kind == RaisedTerm::Kind::kScalar;
     scalars[term.operands.size()] = term_of(argument).bits.data();
     term.operands.push_back(argument.index);
   }
@@ -156,7 +157,7 @@ Value TermGraph::fold(Fold fold, Dims shape, Dims folded, std::vector<Access> fa
   const DType dtype = terms[factors[0].buffer].dtype;
   if (is_empty(folded)) return filled(fold == Fold::kProduct ? 1 : 0, dtype, std::move(shape));
   if (factors.size() == 1 && volume(folded) == 1) return {std::move(shape), std::move(factors[0])};
-  return add({.kind = Term::Kind::kFold,
+  return add({.kind = RaisedTerm::Kind::kFold,
               .dtype = dtype,
               .shape = std::move(shape),
               .operands = std::move(factors),
@@ -173,7 +174,7 @@ Value TermGraph::reshape(const Value& value, const Dims& shape) {
     for (IndexTerm& term : joining.terms) std::swap(term.axis, term.dim);
     joined = view(value, coarse, std::move(joining));
   } else {
-    joined = add({.kind = Term::Kind::kMerge,
+    joined = add({.kind = RaisedTerm::Kind::kMerge,
                   .dtype = term_of(value).dtype,
                   .shape = coarse,
                   .operands = {value.index},
@@ -184,10 +185,10 @@ Value TermGraph::reshape(const Value& value, const Dims& shape) {
 
 Value TermGraph::assemble(Dims shape, const std::vector<Value>& parts, std::vector<Access> places,
                           bool overlapping) {
-  Term term = {.kind = Term::Kind::kPieces,
-               .dtype = term_of(parts[0]).dtype,
-               .shape = std::move(shape),
-               .overlapping = overlapping};
+  RaisedTerm term = {.kind = RaisedTerm::Kind::kPieces,
+                     .dtype = term_of(parts[0]).dtype,
+                     .shape = std::move(shape),
+                     .overlapping = overlapping};
   for (size_t i = 0; i < parts.size(); ++i) {
     if (is_empty(parts[i].shape)) continue;
     drop_unit_axes(places[i], parts[i].shape);

@@ -21,7 +21,7 @@ struct Piece {
   Access place;
 };
 
-struct Term {
+struct RaisedTerm {
   enum class Kind : uint8_t { kBuffer, kScalar, kCast, kApply, kFold, kMerge, kPieces };
 
   Kind kind = Kind::kBuffer;
@@ -53,10 +53,10 @@ Value broadcast(const Value& value, const Dims& shape);
 class TermGraph {
  public:
   std::vector<Buffer> buffers;
-  std::vector<Term> terms;
+  std::vector<RaisedTerm> terms;
   std::vector<Value> outputs;
 
-  const Term& term_of(const Value& value) const { return terms[value.index.buffer]; }
+  const RaisedTerm& term_of(const Value& value) const { return terms[value.index.buffer]; }
 
   Value read(int buffer);
   Value constant(const Tensor& tensor);
@@ -75,10 +75,10 @@ class TermGraph {
                  bool overlapping);
 
  private:
-  Value add(Term term);
-  Value add_pointwise(Term term);
+  Value add(RaisedTerm term);
+  Value add_pointwise(RaisedTerm term);
   Value scalar(const void* bytes, DType dtype, Dims shape);
-  bool holds_only(const Term& term, DType half) const;
+  bool holds_only(const RaisedTerm& term, DType half) const;
 };
 
 }  // namespace einjit::jit
