@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from einjit import _core
+from einjit._units import format_count, format_seconds
 
 _HEADINGS = ("#", "kind", "formula", "sizes", "backend", "flops", "memory")
 _PROFILE_HEADINGS = ("time", "GFLOP/s")
@@ -37,20 +38,6 @@ def _step_of(report: _core.StepReport, seconds: float | None = None) -> Step:
         seconds=seconds,
         parts=tuple(map(_step_of, report.parts)),
     )
-
-
-def _format_count(count: float) -> str:
-    for exponent, unit in enumerate(("", "k", "M", "G", "T", "P")):
-        if count < 999.5 * 1000**exponent:
-            return f"{count / 1000**exponent:.3g}{unit}"
-    return f"{count:.2e}"
-
-
-def _format_seconds(seconds: float) -> str:
-    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
-        if seconds * scale < 999.5:
-            return f"{seconds * scale:.3g} {unit}"
-    return f"{seconds:.3g} s"
 
 
 def _rate(flops: float, seconds: float) -> str:
@@ -94,11 +81,22 @@ class Plan:
 
     __repr__ = __str__
 
+    def to_dot(self) -> str:
+        """A picture of the steps, in Graphviz's language."""
+        from einjit._dot import plan_to_dot
+
+        return plan_to_dot(self._plan, self._name, [step.seconds for step in self.steps])
+
+    def _repr_svg_(self) -> str | None:
+        from einjit._dot import render_svg
+
+        return render_svg(self.to_dot())
+
     def _rows(self, number: str, step: Step) -> Iterator[list[str]]:
         row = [number, step.kind, step.formula, step.sizes, step.backend]
-        row += [_format_count(step.flops), _core.format_bytes(step.bytes)]
+        row += [format_count(step.flops), _core.format_bytes(step.bytes)]
         if step.seconds is not None:
-            row += [_format_seconds(step.seconds), _rate(step.flops, step.seconds)]
+            row += [format_seconds(step.seconds), _rate(step.flops, step.seconds)]
         elif self._is_profiled:
             row += ["", ""]
         yield [*row, step.kernel]
@@ -107,16 +105,14 @@ class Plan:
 
     def _totals(self) -> str:
         flops, naive = self._plan.flops, self._plan.naive_flops
-        text = f"Total: {_format_count(flops)} FLOPs"
+        text = f"Total: {format_count(flops)} FLOPs"
         if flops > 0 and naive > 0:
-            saving = (
-                f"{naive / flops:.3g}" if naive < 1000 * flops else _format_count(naive / flops)
-            )
-            text += f" (naive loop: {_format_count(naive)}, saving {saving}x)"
+            saving = f"{naive / flops:.3g}" if naive < 1000 * flops else format_count(naive / flops)
+            text += f" (naive loop: {format_count(naive)}, saving {saving}x)"
         text += f", peak memory {_core.format_bytes(self.peak_bytes)} beyond operands and results"
         seconds = sum(step.seconds or 0 for step in self.steps)
         if seconds > 0:
-            text += f"\nMeasured: {_format_seconds(seconds)}, {_rate(flops, seconds)} GFLOP/s"
+            text += f"\nMeasured: {format_seconds(seconds)}, {_rate(flops, seconds)} GFLOP/s"
         return text
 
 
