@@ -1,6 +1,6 @@
 """A subgraph JIT for the CPU, and einsum built on it."""
 
-from einjit import _core, _threadpoolctl, _torch_hook, matrix, ops
+from einjit import _core, _threadpoolctl, _torch_hook, matrix, onnx, ops
 from einjit._core import einsum, einsum_path
 from einjit._equations import einsum_graph, einsum_shape, normalize
 from einjit._explain import explain
@@ -30,6 +30,7 @@ __all__ = [
     "jvp",
     "matrix",
     "normalize",
+    "onnx",
     "ops",
     "patch",
     "set_num_threads",

@@ -3,9 +3,13 @@
 import dataclasses
 import functools
 import importlib
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from einjit import _core, _operands, ops
+from einjit import _backward, _core, _operands, ops
+
+if TYPE_CHECKING:
+    import onnx
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +59,50 @@ class Subgraph:
         if _operands.any_instance(args, "torch", "Tensor"):
             return tuple(importlib.import_module("einjit._torch").call_subgraph(self, args))
         return self(*map(_operands.as_array, args))
+
+    def backward(self, ndims: Any = None, *, dtypes: Any = None) -> "Subgraph":
+        """The subgraph of the gradients, for inputs of these ranks and of any size.
+
+        It takes the inputs, then the gradient of each output that carries one, and gives the
+        gradient of each floating-point or complex input.
+        """
+        graph = _backward.backward_graph(self._graph, ndims, dtypes)
+        return Subgraph(graph, self._gopt_level, self._interpret)
+
+    def to_onnx(
+        self,
+        output_names: Sequence[str] | None = None,
+        input_names: Sequence[str] | None = None,
+        *,
+        ndims: Any = None,
+        shapes: Any = None,
+        dtypes: Any = None,
+        initializers: Mapping[str, Any] | None = None,
+        opset: int = 18,
+    ) -> "onnx.ModelProto":
+        """An ONNX model of standard ops, with symbolic sizes and no Einsum node.
+
+        The names default to input0, ... and output0, .... `ndims`, `shapes` and `dtypes` describe
+        the inputs, in order or as a dict by name; an extent is a number, a name or None.
+        `initializers` maps input names to arrays, which the model then holds.
+        """
+        from einjit._onnx.export import to_onnx
+
+        description = {"ndims": ndims, "shapes": shapes, "dtypes": dtypes}
+        return to_onnx(
+            self._graph, output_names, input_names, initializers or {}, opset, **description
+        )
+
+    def to_dot(self) -> str:
+        """A picture of the ops, in Graphviz's language."""
+        from einjit._dot import graph_to_dot
+
+        return graph_to_dot(self._graph)
+
+    def _repr_svg_(self) -> str | None:
+        from einjit._dot import render_svg
+
+        return render_svg(self.to_dot())
 
     def __str__(self) -> str:
         return str(self._graph)

@@ -1,0 +1,198 @@
+"""The Elemwise modes, with NumPy's meanings, in ops that runtimes implement."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from einjit._onnx import layout
+from einjit._onnx.arithmetic import is_float, where, widen
+from einjit._onnx.builder import Builder, Tensor
+
+_BITWISE_OPSET = 18
+_ERF_SATURATION = 6.0
+_ERF_QUADRATURE_POINTS = 40
+
+_WRAPPING = {"add": "Add", "sub": "Sub", "mul": "Mul", "neg": "Neg", "eq": "Equal"}
+_ORDERING = {
+    "max": "Max",
+    "min": "Min",
+    "lt": "Less",
+    "le": "LessOrEqual",
+    "ge": "GreaterOrEqual",
+    "gt": "Greater",
+    "abs": "Abs",
+    "sign": "Sign",
+}
+_ROUNDING = ("floor", "ceil", "round")
+_FLOAT_ONLY = ("div", "exp", "log", "sqrt", "tanh", "sigmoid", "sin", "cos", *_ROUNDING)
+
+
+def apply(b: Builder, mode: str, *args: Tensor) -> Tensor:
+    """A mode on arguments of one dtype. The result may be of a wider dtype than the mode's."""
+    if mode in _WRAPPING:
+        return b.op(_WRAPPING[mode], *(widen(b, x) for x in args))
+    if mode in _ORDERING:
+        return b.op(_ORDERING[mode], *(_widen_exactly(b, x) for x in args))
+    if mode in _ROUNDING and not is_float(args[0].dtype):
+        return args[0]
+    if mode in _FLOAT_ONLY:
+        return b.op(mode.capitalize(), *args)
+    return _COMPOSED[mode](b, *args)
+
+
+def _widen_exactly(b: Builder, x: Tensor) -> Tensor:
+    return x if x.dtype == "uint64" else widen(b, x)
+
+
+def _zero(b: Builder, like: Tensor) -> Tensor:
+    return b.constant(0, like.dtype)
+
+
+def _is_positive(b: Builder, x: Tensor) -> Tensor:
+    return apply(b, "gt", x, _zero(b, x))
+
+
+def _log1p(b: Builder, x: Tensor) -> Tensor:
+    """The factor x / (u - 1) undoes the rounding of u = 1 + x."""
+    u = b.op("Add", x, 1)
+    log = b.op("Log", u)
+    corrected = b.op("Mul", log, b.op("Div", x, b.op("Sub", u, 1)))
+    return where(b, b.op("Equal", u, 1), x, where(b, b.op("Equal", u, x), log, corrected))
+
+
+def _expm1(b: Builder, x: Tensor) -> Tensor:
+    """Near zero, the factor x / log(u) undoes the rounding of u = exp(x)."""
+    u = b.op("Exp", x)
+    plain = b.op("Sub", u, 1)
+    corrected = b.op("Mul", plain, b.op("Div", x, b.op("Log", u)))
+    is_small = b.op("Less", b.op("Abs", x), 1)
+    return where(b, b.op("Equal", u, 1), x, where(b, is_small, corrected, plain))
+
+
+def _gauss_rule() -> tuple[np.ndarray, np.ndarray]:
+    """The positive points and their weights, which `leggauss` gives a digit short."""
+    legendre = np.polynomial.Legendre.basis(_ERF_QUADRATURE_POINTS)
+    points = legendre.roots()[_ERF_QUADRATURE_POINTS // 2 :].astype(np.longdouble)
+    points -= legendre(points) / legendre.deriv()(points)
+    return points, 2 / ((1 - points**2) * legendre.deriv()(points) ** 2)
+
+
+def _erf(b: Builder, x: Tensor) -> Tensor:
+    if x.dtype == "float32":
+        return b.op("Erf", x)
+    # ONNX Runtime has no Erf in double precision, so its integral is taken by Gauss's rule.
+    points, weights = _gauss_rule()
+    bounded = b.op("Max", b.op("Min", x, _ERF_SATURATION), -_ERF_SATURATION)
+    square = b.over_axes("Unsqueeze", b.op("Mul", bounded, bounded), [x.ndim])
+    samples = b.op("Exp", b.op("Mul", square, -(points**2)))
+    terms = b.op("Mul", samples, weights * 2 / math.sqrt(math.pi))
+    erf = b.op("Mul", bounded, b.over_axes("ReduceSum", terms, [x.ndim], keepdims=0))
+    return where(b, b.op("Equal", b.op("Abs", bounded), _ERF_SATURATION), b.op("Sign", x), erf)
+
+
+def _pow(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    if is_float(x.dtype):
+        return b.op("Pow", x, y)
+    # Runtimes take integer powers in floating point, which neither wraps nor keeps all digits.
+    bits = np.iinfo(y.dtype).max.bit_length()
+    if y.constant is not None:
+        bits = max(int(y.constant.max(initial=0)).bit_length(), 1)
+    factor, rest = widen(b, x), b.cast(y, "uint64")
+    result = b.constant(1, factor.dtype)
+    for _ in range(bits):
+        is_odd = b.cast(b.op("Mod", rest, 2), "bool")
+        result = b.op("Mul", result, where(b, is_odd, factor, 1))
+        factor, rest = b.op("Mul", factor, factor), b.op("Div", rest, 2)
+    return result
+
+
+def _rounded_up(b: Builder, remainder: Tensor, divisor: Tensor) -> Tensor:
+    """Where a quotient that was rounded toward zero lies above the true one."""
+    signs_differ = b.op("Xor", b.op("Less", remainder, 0), b.op("Less", divisor, 0))
+    return b.op("And", signs_differ, b.op("Not", b.op("Equal", remainder, 0)))
+
+
+def _float_divmod(b: Builder, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    remainder = b.op("Mod", x, y, fmod=1)
+    too_high = _rounded_up(b, remainder, y)
+    whole = b.op("Round", b.op("Div", b.op("Sub", x, remainder), y))
+    floor = b.op("Sub", whole, b.cast(too_high, x.dtype))
+    return (
+        where(b, b.op("Equal", y, 0), b.op("Div", x, y), floor),
+        where(b, too_high, b.op("Add", remainder, y), remainder),
+    )
+
+
+def _divmod(b: Builder, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    if is_float(x.dtype):
+        return _float_divmod(b, x, y)
+    x, y = _widen_exactly(b, x), _widen_exactly(b, y)
+    # Dividing by 0, or the least integer by -1, traps. There x * y is NumPy's quotient.
+    traps = b.op("Equal", y, 0)
+    if y.dtype != "uint64":
+        traps = b.op("Or", traps, b.op("Equal", y, -1))
+    divisor = where(b, traps, 1, y)
+    quotient = b.op("Div", x, divisor)
+    remainder = b.op("Sub", x, b.op("Mul", quotient, divisor))
+    too_high = _rounded_up(b, remainder, divisor)
+    return (
+        where(b, traps, b.op("Mul", x, y), b.op("Sub", quotient, b.cast(too_high, x.dtype))),
+        where(b, too_high, b.op("Add", remainder, divisor), remainder),
+    )
+
+
+def _common_bits(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    """x & y in int64, for opsets that have no bitwise ops: each bit gets a place on a new axis."""
+    powers = 2 ** np.arange(np.iinfo(x.dtype).bits, dtype=np.uint64)
+
+    def bits_of(z: Tensor) -> Tensor:
+        column = layout.unsqueeze(b, b.cast(z, "uint64"), [z.ndim])
+        return b.cast(b.op("Mod", b.op("Div", column, powers), 2), "int64")
+
+    both = b.op("Mul", bits_of(x), bits_of(y))
+    total = b.op("MatMul", both, powers.view(np.int64)[:, None])
+    return b.over_axes("Squeeze", total, [max(x.ndim, y.ndim)])
+
+
+def _bitwise(name: str) -> Callable[[Builder, Tensor, Tensor], Tensor]:
+    def write(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+        if x.dtype == "bool":
+            return b.op(name, x, y)
+        if b.opset >= _BITWISE_OPSET:
+            return b.op(f"Bitwise{name}", x, y)
+        both = _common_bits(b, x, y)
+        either = b.op("Sub", b.op("Add", b.cast(x, "int64"), b.cast(y, "int64")), both)
+        return {"And": both, "Or": either, "Xor": b.op("Sub", either, both)}[name]
+
+    return write
+
+
+def _sum_of_products(b: Builder, *terms: Sequence[Tensor]) -> Tensor:
+    return b.fold("Add", (b.fold("Mul", (widen(b, x) for x in term)) for term in terms))
+
+
+_COMPOSED: dict[str, Callable[..., Tensor]] = {
+    "floor_div": lambda b, x, y: _divmod(b, x, y)[0],
+    "mod": lambda b, x, y: _divmod(b, x, y)[1],
+    "pow": _pow,
+    "ne": lambda b, x, y: b.op("Not", apply(b, "eq", x, y)),
+    "and": _bitwise("And"),
+    "or": _bitwise("Or"),
+    "xor": _bitwise("Xor"),
+    "not": lambda b, x: b.op("Not", x) if x.dtype == "bool" else b.op("Sub", -1, widen(b, x)),
+    "relu": lambda b, x: b.op("Relu", x) if is_float(x.dtype) else apply(b, "max", x, _zero(b, x)),
+    "conj": lambda b, x: x,
+    "real": lambda b, x: x,
+    "imag": lambda b, x: b.op("Expand", _zero(b, x), layout.shape_of(b, x)),
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "rsqrt": lambda b, x: b.op("Div", 1, b.op("Sqrt", x)),
+    "erf": _erf,
+    "where": where,
+    "fma3": lambda b, x, y, z: _sum_of_products(b, (x, y), (z,)),
+    "fma4": lambda b, x, y, z, w: _sum_of_products(b, (x, y), (z, w)),
+    "switch_gt0": lambda b, x, y: where(b, _is_positive(b, x), y, 0),
+    "abs_grad": lambda b, x, y: where(b, _is_positive(b, x), widen(b, y), apply(b, "neg", y)),
+    "cond_leq_mov": lambda b, x, y, z: where(b, apply(b, "le", x, y), z, 0),
+}
