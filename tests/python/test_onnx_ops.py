@@ -266,3 +266,20 @@ def test_a_custom_gradient():
     x, dy = arrays_of(4, 4)
     assert_same(runner(doubled.to_onnx(ndims=[1]))(x)[0], 2 * x)
     assert_same(runner(doubled.backward([1]).to_onnx())(x, dy)[0], 7 * dy)
+
+
+def test_a_jitted_function_and_its_gradient():
+    weights = RNG.standard_normal((40, 30))
+
+    def loss(x, mask, scale):
+        scores = np.where(mask, np.tril(x @ weights) * scale, -np.inf)
+        p = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return (p / p.sum(axis=-1, keepdims=True))[:, ::2].var() + np.trace(x)
+
+    jitted = einjit.jit(einjit.value_and_grad(loss))
+    x, mask = RNG.standard_normal((6, 40)), np.arange(30) % 3 == 0
+    model = jitted.to_onnx(x, mask, 0.25, input_names=["x", "mask"], output_names=["loss", "dx"])
+    assert [value.name for value in model.graph.input] == ["x", "mask"]
+    value, gradient = runner(model)(2 * x, mask)
+    np.testing.assert_allclose(value, loss(2 * x, mask, 0.25), rtol=1e-12)
+    np.testing.assert_allclose(gradient, jitted(2 * x, mask, 0.25)[1], atol=1e-12)

@@ -5,11 +5,12 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from einjit import _arguments, _runtime
+from einjit._signature import default_names
 from einjit._subgraph import Subgraph
 from einjit._trace import tree
 from einjit._trace.recorder import Recorder, as_array, dtype_of
@@ -17,6 +18,9 @@ from einjit._trace.traced import Traced, function_name, is_array, is_scalar
 from einjit._trace.tracer import Tracer
 
 # The bounds on what one function keeps for signatures other than its latest.
+if TYPE_CHECKING:
+    import onnx
+
 _MAX_TRACES = 256
 _MAX_CAPTURED_BYTES = 256 << 20
 
@@ -96,6 +100,26 @@ class Jitted:
 
     def __repr__(self) -> str:
         return f"<jitted {function_name(self._function)}>"
+
+    def to_onnx(
+        self, *args: Any, input_names: Sequence[str] | None = None, **options: Any
+    ) -> "onnx.ModelProto":
+        """The trace for `args` as an ONNX model of fixed sizes, with captured arrays inside.
+
+        `input_names` name the arrays among `args`. The other options are `Subgraph.to_onnx`'s.
+        """
+        traced, arrays = self._traced_for(args, {})
+        names = default_names("input", len(arrays)) if input_names is None else list(input_names)
+        if len(names) != len(arrays):
+            raise ValueError(f"input_names has {len(names)} entries for {len(arrays)} arrays")
+        captured = {f"captured{index}": array for index, array in enumerate(traced.captured)}
+        return traced.subgraph.to_onnx(
+            input_names=[*names, *captured],
+            shapes={name: x.shape for name, x in zip(names, arrays, strict=True)},
+            dtypes=dict(zip(names, map(dtype_of, arrays), strict=True)),
+            initializers={**captured, **(options.pop("initializers", None) or {})},
+            **options,
+        )
 
     def _subgraph_for(self, *args: Any, **keywords: Any) -> tuple[Subgraph, list[Any]]:
         traced, arrays = self._traced_for(args, keywords)
