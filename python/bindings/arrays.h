@@ -23,7 +23,7 @@ bool is_plain_array(PyObject* object);
 bool is_plain_scalar(PyObject* object);
 
 // False for a dtype that the engine lacks.
-bool read_array(PyObject* array, Operand& operand);
+bool read_array(PyObject* object, Operand& operand);
 
 // Throws TypeError for anything but an array of a dtype that the engine has.
 Operand array_operand(PyObject* object);
