@@ -185,9 +185,10 @@ Operand array_operand(PyObject* object) {
   }
   Operand operand;
   if (read_array(object, operand)) return operand;
-  throw TypeError(concat("dtype ", str_of(as_object(PyArray_DESCR(as_array(object)))),
-                         " is not supported: a subgraph computes in bool, integers, and floating "
-                         "and complex types of at most double precision"));
+  throw TypeError(
+      concat("dtype ", str_of(as_object(PyArray_DESCR(as_array(object)))),
+             " is not supported: einjit's kernels compute in bool, integers, and floating "
+             "and complex types of at most double precision"));
 }
 
 Ref new_array(const Layout& layout, int type_number) {

@@ -46,6 +46,7 @@ PlanHandle plan_subgraph(const GraphHandle& graph, const py::tuple& objects, py:
                  {.gopt_level = read_gopt_level(gopt_level.ptr()),
                   .highest_precision = read_is_highest_precision(precision.ptr()),
                   .memory_limit = read_memory_limit(memory_limit.ptr())});
+  issue_pending_warnings();
   return {plan, plan->summary(), layouts_of(operands)};
 }
 
@@ -66,6 +67,7 @@ PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
   Operand out;
   if (arguments.out) operands.set_out(out = array_operand(arguments.out));
   const auto call = einsum_call(arguments, operands);
+  issue_pending_warnings();
   const jit::PlanPtr& plan = call->launcher.plan();
   return {plan, plan ? plan->summary() : Summary{.outputs = {call->layout}}, layouts_of(inputs)};
 }

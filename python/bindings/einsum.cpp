@@ -9,7 +9,7 @@
 namespace einjit::python {
 namespace {
 
-// The operands of a call, when all are NumPy's arrays or numbers, of dtypes that the engine has.
+// The operands of a call, when all are arrays, lists or numbers of the engine's dtypes.
 class NumpyOperands {
  public:
   explicit NumpyOperands(const EinsumArguments& arguments) : inputs_(arguments.operand_count()) {
@@ -27,7 +27,9 @@ class NumpyOperands {
     for (size_t index = 0; index < arguments.operand_count(); ++index) {
       PyObject* array = arguments.operand(index);
       if (!is_plain_array(array)) {
-        if (!is_plain_scalar(array)) return false;
+        // A lone list may be all the operands at once, which the package looks into.
+        const bool is_list = PyList_CheckExact(array) || PyTuple_CheckExact(array);
+        if (is_list ? arguments.operand_count() == 1 : !is_plain_scalar(array)) return false;
         array = converted_.emplace_back(PyArray_FROM_O(array)).get();
       }
       if (!read_array(array, inputs_[index])) return false;

@@ -39,7 +39,7 @@ std::span<PyObject* const> items_of(const Ref& tuple) {
 
 // Saturates.
 int64_t read_integer(PyObject* value, const char* role) {
-  if (!PyIndex_Check(value)) {
+  if (!PyIndex_Check(value) || (PyArray_Check(value) && PyArray_NDIM(as_array(value)) > 0)) {
     throw TypeError(concat(role, " must be an integer, not ", repr_of(value)));
   }
   const Py_ssize_t number = PyNumber_AsSsize_t(value, nullptr);

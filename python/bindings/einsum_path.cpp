@@ -1,6 +1,7 @@
 // The entry point of einsum_path.
 #include <numeric>
 
+#include "core/error.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/calls.h"
 #include "python/bindings/einsum_arguments.h"
@@ -62,8 +63,18 @@ Ref path_list(const std::vector<std::vector<int>>& steps) {
   return list;
 }
 
+void check_keywords(PyObject* names) {
+  for (Py_ssize_t index = 0; names && index < PyTuple_GET_SIZE(names); ++index) {
+    PyObject* name = PyTuple_GET_ITEM(names, index);
+    if (PyUnicode_CompareWithASCIIString(name, "optimize") == 0) continue;
+    throw TypeError(concat("einsum_path() got an unexpected keyword argument ", repr_of(name)));
+  }
+}
+
 Ref einsum_path(const RawArguments& raw) {
+  check_keywords(raw.keyword_names);
   const EinsumArguments arguments(raw, true);
+  if (arguments.has_huge_label()) throw LimitError("einsum_path takes labels below 2**63 - 1");
   std::vector<Dims> shapes;
   shapes.reserve(arguments.operand_count());
   for (size_t index = 0; index < arguments.operand_count(); ++index) {

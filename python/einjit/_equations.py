@@ -65,6 +65,9 @@ def einsum_graph(
 
 def einsum_shape(equation: str, *shapes: Iterable[Extent]) -> tuple[Extent, ...]:
     """The shape of the result. An extent may be None (unknown) or a str (a name)."""
+    for shape in shapes:
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise TypeError(f"a shape must be a tuple of extents, not {shape!r}")
     extents = [list(map(_extent, shape)) for shape in shapes]
     return tuple(_core.einsum_shape(_checked_equation(equation), extents))
 

@@ -44,7 +44,8 @@ def _dtype_for_shapes(dtype: Any, operands: Sequence[Any], default: str) -> str:
     """`dtype`, else that of the arrays beside the shapes, else the default."""
     if dtype is not None:
         return _arguments.dtype_name(dtype)
-    names = [_arguments.dtype_name(x.dtype) for x in operands if hasattr(x, "dtype")]
+    arrays = [x for x in operands if isinstance(getattr(x, "shape", None), tuple)]
+    names = [_arguments.dtype_name(x.dtype) for x in arrays]
     return _core.promote(names) if names else default
 
 

@@ -20,6 +20,9 @@ def einsum(
     keywords = {x: keywords[x] for x in ("out", "dtype", "order", "casting") if x in keywords}
     terms, output = _core.bind_equation(equation, [x.ndim for x in arrays])
     label_count = len(_core.label_extents(equation, [x.shape for x in arrays]))
+    is_view = len(arrays) == 1 and label_count == len(output)
+    if not is_view and keywords.get("dtype") is None:
+        _check_are_numbers(arrays)
     remaining = list(zip(arrays, terms, strict=True))
     if len(arrays) > 2:
         if keywords.get("dtype") is None:
@@ -31,6 +34,14 @@ def einsum(
             path = _core.einsum_path(equation, *arrays, optimize=optimize or True)[0]
             _contract_along(path[1:-1], remaining, output, keywords)
     return _contract(remaining, output, keywords)
+
+
+def _check_are_numbers(arrays: Sequence[NDArray[Any]]) -> None:
+    if any(x.dtype.kind == "O" for x in arrays):
+        return  # All become objects, which may have their own arithmetic.
+    for index, array in enumerate(arrays):
+        if array.dtype.kind in "SUTMm":
+            raise TypeError(f"einsum needs numbers, but operand {index} has dtype {array.dtype}")
 
 
 def _contract_along(

@@ -104,9 +104,9 @@ def test_a_large_result_keeps_numpys_layout_without_optimize():
 
 def test_memory_limit_is_met():
     equation, edges = "ab,ac,ad,bc,bd,cd->", [np.full((60, 60), 0.5)] * 6
-    assert einjit.explain(equation, *edges).peak_bytes > 1 << 20
-    assert einjit.explain(equation, *edges, memory_limit=1 << 20).peak_bytes <= 1 << 20
-    assert einsum(equation, *edges, memory_limit=2.0**20) == 60**4 / 64
+    limit = einjit.explain(equation, *edges).peak_bytes // 2
+    assert einjit.explain(equation, *edges, memory_limit=limit).peak_bytes <= limit
+    assert einsum(equation, *edges, memory_limit=float(limit)) == 60**4 / 64
 
 
 @pytest.mark.parametrize("labels", [(52, 1000, 7), (2**62, 2**70, 0), np.array([9, 99, 3])])
@@ -139,6 +139,7 @@ def test_other_spellings():
         ((A, [0, 1], B, [1, 2], [0, 0]), {}, ValueError, "repeated"),
         ((A, [0, 1], B, [1, 2], [0, 5]), {}, ValueError, "5"),
         ((A, [0, 1.0], B, [1, 2]), {}, TypeError, "integer"),
+        ((A, B), {}, TypeError, "sublist"),
         ((A, 3), {}, TypeError, "sublist"),
         (("ij,jk->ki", A, B), {}, ValueError, r"out has shape \(2, 4\).*\(4, 2\)"),
         (("ij,jk->i", A, B), {}, ValueError, "out has shape"),
@@ -185,7 +186,7 @@ def test_impossible_sizes_are_refused_at_once():
         einsum("i,j,k", long, long, long)
     with pytest.raises(ValueError, match="limit"):
         einsum(*[x for label in range(65) for x in (np.ones(1), [label])])
-    with pytest.raises(ValueError, match="limit"):
+    with pytest.raises(ValueError, match="at most 100000 operands"):
         einsum("," * 100_000, *[np.ones(())] * 100_001)
 
 

@@ -56,6 +56,9 @@ def test_case(case, gopt_level):
         np.testing.assert_allclose(result, np.prod(operands, axis=0), rtol=1e-13)
     elif "chain" in check:
         np.testing.assert_allclose(result, functools.reduce(np.matmul, operands), rtol=1e-9)
+    elif case["kind"] == "float32 accuracy":
+        # Equal terms all round the same way. Added in one run, they are off by a hundredth.
+        np.testing.assert_allclose(result, np.einsum(equation, *operands, dtype="f8"), rtol=1e-5)
     elif "object" in case["dtypes"]:
         np.testing.assert_array_equal(result, np.einsum(equation, *operands), strict=True)
     else:

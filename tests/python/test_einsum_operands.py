@@ -124,7 +124,7 @@ def test_a_long_chain_of_objects_is_contracted_in_pairs(optimize):
 
 @pytest.mark.parametrize("values", [["a", "b"], [b"a", b"b"], np.zeros(2, "datetime64[s]")])
 def test_text_and_dates_are_refused(values):
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="operand 0 has dtype"):
         einsum("i,i", values, values)
 
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from einsum_testing import assert_right, memory_order, random_operands, random_problem
+from einsum_testing import assert_right, random_operands, random_problem
 
 import einjit
 
@@ -52,7 +52,7 @@ def test_layout_and_views_are_numpys(order):
         expected = np.einsum(equation, *operands, order=order)
         assert type(result) is type(expected), equation
         assert result.dtype == expected.dtype, equation
-        assert memory_order(result) == memory_order(expected), equation
+        assert result.strides == expected.strides, equation
         assert np.shares_memory(result, operands[0]) == np.shares_memory(expected, operands[0])
 
 

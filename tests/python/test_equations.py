@@ -29,6 +29,8 @@ def test_einsum_shape():
     assert einjit.einsum_shape("ii", (None, 3)) == ()
     with pytest.raises(ValueError, match="'j'"):
         einjit.einsum_shape("ij,jk", ("n", 3), (4, None))
+    with pytest.raises(TypeError, match="tuple"):
+        einjit.einsum_shape("ij", "nm")
     with pytest.raises(ValueError, match="-1"):
         einjit.einsum_shape("i", (-1,))
 
@@ -94,6 +96,8 @@ def test_einsum_path_options():
     def path(optimize):
         return einjit.einsum_path("ij,jk,k", *operands, optimize=optimize)[0][1:]
 
+    with pytest.raises(TypeError, match="memory_limit"):
+        einjit.einsum_path("ij,jk,k", *operands, memory_limit=1)
     assert path(True) == [(1, 2), (0, 1)]
     assert path(False) == path(("greedy", 10)) == [(0, 1, 2)]
     assert path(["einsum_path", (0, 1), (0, 1)]) == [(0, 1), (0, 1)]
