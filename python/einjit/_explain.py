@@ -1,8 +1,8 @@
 """Compiles a call without making it, to show its plan."""
 
 import importlib
-import operator
 import inspect
+import operator
 from collections.abc import Sequence
 from typing import Any
 
