@@ -61,7 +61,8 @@ class _Drawing:
     @contextlib.contextmanager
     def box(self, name: str, label: str) -> Iterator[None]:
         self._lines.append(f"subgraph cluster_{name} {{")
-        self._lines.append(f'graph [label={_quoted(label)}, style="dashed,rounded", fontsize=11];')
+        look = 'style="dashed,rounded", fontsize=11, labelloc="b", labeljust="r"'
+        self._lines.append(f"graph [label={_quoted(label)}, {look}];")
         yield
         self._lines.append("}")
 
