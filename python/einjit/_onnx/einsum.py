@@ -21,6 +21,8 @@ _GUESSED_EXTENT = 64
 _MOST_AXES_GUESSED = 8
 # A runtime transposes a weight once, as it loads the model.
 _WEIGHT_DISCOUNT = 1e-3
+# It can often fold an exchange of the last two axes into the product.
+_LAST_AXES_DISCOUNT = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +100,15 @@ def _extents(operands: Sequence[_Operand]) -> dict[int, Extent]:
         for label, extent in zip(operand.labels, operand.tensor.shape, strict=True):
             seen[label].append(extent)
     return {label: _broadcast_extent(extents) for label, extents in seen.items()}
+
+
+def _transpose_cost(x: _Operand, order: Labels) -> float:
+    """For each element of a matrix product's operand."""
+    if x.labels == order:
+        return 0
+    if x.tensor.is_weight:
+        return _WEIGHT_DISCOUNT
+    return _LAST_AXES_DISCOUNT if x.labels[:-2] == order[:-2] else 1
 
 
 class _Writer:
@@ -198,8 +209,7 @@ class _Writer:
         """The elements that are transposed."""
         cost = 0.0
         for x, groups in zip((product.left, product.right), product.groups(), strict=True):
-            if x.labels != tuple(itertools.chain(*groups)):
-                cost += self._size(x.labels) * (_WEIGHT_DISCOUNT if x.tensor.is_weight else 1)
+            cost += self._size(x.labels) * _transpose_cost(x, tuple(itertools.chain(*groups)))
         if is_last and product.labels != self._output:
             cost += self._size(product.labels)
         return cost
