@@ -62,22 +62,22 @@ def bound_blocks(chunks: list[Chunks], values: Iterable[Labels], elements: int) 
 def stages(
     path: Sequence[Sequence[int]], labels: Sequence[Labels], chunks: Sequence[Chunks], fuse: bool
 ) -> list[Stage]:
-    """The path's steps. With `fuse`, one that is cut into the same blocks as its reader joins it.
-
-    Its result then never leaves einjit, and no work is repeated.
-    """
+    """The path's steps. With `fuse`, a step joins its reader where its result need not move."""
 
     def grid(values: Iterable[int]) -> set[int]:
         return {label for value in values for label in labels[value] if len(chunks[label]) > 1}
 
-    first_result = len(labels) - len(path)
+    def joins(value: int, reader: Sequence[int]) -> bool:
+        """If it is cut into the reader's blocks, or sums nothing and so is cheap to repeat."""
+        own = inputs_of[value]
+        sums_nothing = all(label in labels[value] for other in own for label in labels[other])
+        return sums_nothing or grid(own) == grid([value]) == grid(reader)
+
     inputs_of: dict[int, list[int]] = {}
-    for result, step in enumerate(path, first_result):
+    for result, step in enumerate(path, len(labels) - len(path)):
         inputs: list[int] = []
         for value in step:
-            is_local = value in inputs_of and (
-                grid(path[value - first_result]) == grid([value]) == grid(step)
-            )
-            inputs += inputs_of.pop(value) if fuse and is_local else [value]
+            is_fused = fuse and value in inputs_of and joins(value, step)
+            inputs += inputs_of.pop(value) if is_fused else [value]
         inputs_of[result] = inputs
     return [Stage(inputs, result) for result, inputs in inputs_of.items()]

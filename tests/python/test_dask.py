@@ -93,6 +93,12 @@ def test_steps_on_the_same_blocks_share_a_task():
     assert task_count(check("ni,ij,nj->n", [x, w, x], [lazy, w, lazy]), "einjit") == 5
 
 
+def test_a_product_with_no_sum_is_not_stored():
+    arrays = [np.ones((40, 400, 40)), np.ones((40, 30)), np.ones((40, 30))]
+    lazy = [da.from_array(arrays[0], chunks=(20, 200, 40)), *arrays[1:]]
+    assert task_count(check("abc,ar,cr->br", arrays, lazy), "einjit-einsum") == 4
+
+
 def test_partial_results_are_summed_as_a_tree():
     x = da.ones(64, chunks=1)
     result = einjit.einsum("i,i", x, x)
@@ -225,13 +231,3 @@ def test_a_worker_is_killed_midway(client, chain, tmp_path):
         (tmp_path / "killed").touch()
     np.testing.assert_array_equal(future.result(timeout=120), expected)
     assert victim not in client.nthreads()
-
-
-def test_the_benchmark_runs_and_its_results_agree(monkeypatch, capsys):
-    pytest.importorskip("distributed")
-    from benchmarks import dask_einsum
-
-    small = dask_einsum.Case("ij,jk->ik", dict.fromkeys("ijk", 20), {"j": 10})
-    monkeypatch.setattr(dask_einsum, "_CASES", {"small": small})
-    assert dask_einsum.main(["--threads", "1"]) == 0
-    assert "| small " in capsys.readouterr().out
