@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from einjit._cli.files import replacing
+from einjit.onnx import decompose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +65,7 @@ def _weights_to_copy(model: Any, source: Path, target: Path) -> list[tuple[Path,
 
 
 def run(options: argparse.Namespace) -> None:
-    decompose = importlib.import_module("einjit.onnx").decompose
+    importlib.import_module("einjit._onnx")  # Says what to install if onnx is missing.
     model = _read_model(options.source)
     copies = _weights_to_copy(model, options.source, options.target)
     data = decompose(model).SerializeToString()
