@@ -11,8 +11,16 @@ from einjit import _core, _in_numpy, _operands, _spelling
 
 _NUMPY_KEYWORDS = ("out", "dtype", "order", "casting", "optimize")
 
+# By the last operand's type, an adapter's quick way with the usual call. It gives None to decline.
+shortcuts: dict[type, Callable[[str, Sequence[Any]], Any]] = {}
+
 
 def einsum(*args: Any, **keywords: Any) -> Any:
+    shortcut = shortcuts.get(type(args[-1]))
+    if shortcut and not keywords and type(args[0]) is str:
+        result = shortcut(args[0], args[1:])
+        if result is not None:
+            return result
     operands = args[_spelling.operand_places(args)]
     if _is_one_list(args) and _operands.any_instance(operands[0], "torch", "Tensor"):
         operands = tuple(operands[0])

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch._C import _functorch
 from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
 
 from einjit._torch import programs
 from einjit._torch.programs import Program, Tensors
@@ -23,7 +24,7 @@ def _readable(x: torch.Tensor) -> torch.Tensor:
 
 
 def _run_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
-    results = programs.from_text(program).run(list(map(_readable, inputs)))
+    results = programs.from_text(program).run([to_dlpack(_readable(x)) for x in inputs])
     return [x.contiguous() for x in results]  # A compiler relies on the strides it was promised.
 
 
@@ -38,7 +39,7 @@ def _execute(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
             if type(x) not in PLAIN_TYPES or x.is_conj() or x.is_neg() or x._is_zerotensor():
                 break
         else:
-            return program.run(tensors)
+            return program.run(tuple(map(to_dlpack, tensors)))
     return tuple(torch.ops.einjit.run(tensors, program.text))
 
 
@@ -91,6 +92,16 @@ class _Einjit(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
         return None, *_gradients(ctx, ctx.needs_input_grad[1:], cotangents)
+
+
+class _EinjitEinsum(_Einjit):
+    """Leaner still, for one result from operands that have been checked and exported."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Any, *tensors: torch.Tensor) -> Any:
+        ctx.program, capsules = call
+        ctx.save_for_backward(*tensors)
+        return ctx.program.run(capsules)[0]
 
 
 class _EinjitTransformed(_Einjit):
@@ -149,8 +160,9 @@ def _derive(program: Program, tensors: Tensors) -> Tensors:
     return [torch._add_batch_dim(x, 0, level) for x in results]
 
 
-# Function.apply spends microseconds in Python on cases that `apply` below has ruled out.
+# Function.apply spends microseconds in Python on cases that our callers have ruled out.
 _record = super(torch.autograd.Function, _Einjit).apply
+record_einsum = super(torch.autograd.Function, _EinjitEinsum).apply
 
 
 def apply(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:

@@ -11,6 +11,7 @@ from einjit import _arguments, _core, _operands
 from einjit._subgraph import Subgraph
 from einjit._torch import programs
 from einjit._torch.autograd import apply
+from einjit._torch.views import view_of
 from einjit._trace import dtypes
 
 _AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -68,22 +69,6 @@ def _contracts(equation: str, tensors: programs.Tensors) -> bool:
             return True
         seen.update(term)
     return False
-
-
-def view_of(equation: str, x: torch.Tensor) -> torch.Tensor | None:
-    """The result as a view of the only operand, when nothing is summed."""
-    (term,), output = _core.bind_equation(equation, [x.ndim])
-    if set(term) != set(output):
-        return None
-    if len(term) > len(output):
-        _core.einsum_shape(equation, [programs.specs_of([x])[0][1]])
-    for label in output:
-        while term.count(label) > 1:
-            first = term.index(label)
-            second = term.index(label, first + 1)
-            x = x.diagonal(0, first, second)
-            term = [*(n for axis, n in enumerate(term) if axis not in (first, second)), label]
-    return x.permute([term.index(label) for label in output])
 
 
 def _frozen(value: Any) -> Any:

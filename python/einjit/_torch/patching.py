@@ -11,7 +11,8 @@ import torch
 from einjit._spelling import equation_of, operand_places
 from einjit._torch import programs
 from einjit._torch.autograd import PLAIN_TYPES, apply
-from einjit._torch.entry import view_of
+from einjit._torch.shortcut import try_einsum
+from einjit._torch.views import view_of
 
 # Whatever the caller could `view` in PyTorch's result, it can in a contiguous one.
 _CONTIGUOUS = ("order", "C")
@@ -53,10 +54,12 @@ def _result_dtype(original: Any, equation: str, tensors: programs.Tensors) -> to
 
 
 def _through_einjit(original: Any, args: Sequence[Any]) -> torch.Tensor | None:
+    if type(args[0]) is str and (result := try_einsum(args[0], args[1:], _CONTIGUOUS)) is not None:
+        return result
     equation, tensors = equation_of(args), args[operand_places(args)]
     if len(tensors) == 1 and isinstance(tensors[0], list | tuple):
         tensors = tensors[0]
-    if not _is_ours(tensors):
+    if not _is_ours(tensors) or torch._C._is_tracing():
         return None
     if len(tensors) == 1 and (view := view_of(equation, tensors[0])) is not None:
         return view
@@ -68,7 +71,7 @@ def _replacement(original: Callable[..., Any], active: list[bool]) -> Callable[.
     @functools.wraps(original)
     def einsum(*args: Any) -> Any:
         # A compiler or a tracer should record PyTorch's own op, which it can optimise and export.
-        if not torch.compiler.is_compiling() and active[0] and args and not torch._C._is_tracing():
+        if not torch.compiler.is_compiling() and active[0] and len(args) > 1:
             try:
                 result = _through_einjit(original, args)
             except (TypeError, ValueError):

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.dlpack import to_dlpack
 
 from einjit import _arguments, _core, _runtime, ops
 from einjit._torch.batching import batched_graph
@@ -58,18 +57,18 @@ class Program:
 
     level: int | None
 
-    def run(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
-        """Computes on ordinary CPU tensors, outside autograd, within PyTorch's thread count."""
+    def run(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
+        """Computes on the DLPack capsules of tensors, within PyTorch's thread count."""
         threads = torch.get_num_threads()
         if threads >= _core.get_num_threads():
-            return self._compute(tensors)
+            return self._compute(capsules)
         outer = _core.exchange_thread_limit(threads)
         try:
-            return self._compute(tensors)
+            return self._compute(capsules)
         finally:
             _core.exchange_thread_limit(outer)
 
-    def _compute(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+    def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
         raise NotImplementedError
 
     def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
@@ -95,9 +94,8 @@ class EinsumProgram(Program):
         self._keywords = keywords
         self.level = _arguments.check_gopt_level(keywords.get("gopt_level"))
 
-    def _compute(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
-        capsule = _core.einsum_dlpack(self._equation, *map(to_dlpack, tensors), **self._keywords)
-        return (_adopt(capsule),)
+    def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
+        return (_adopt(_core.einsum_dlpack(self._equation, *capsules, **self._keywords)),)
 
     def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
         dtype = self._keywords["dtype"]
@@ -140,9 +138,8 @@ class GraphProgram(Program):
         self._has_grad = graph.output_has_grad
         self.level = level
 
-    def _compute(self, tensors: Tensors) -> tuple[torch.Tensor, ...]:
-        capsules = _core.run_dlpack(self._graph, tuple(map(to_dlpack, tensors)), self.level)
-        return tuple(map(_adopt, capsules))
+    def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
+        return tuple(map(_adopt, _core.run_dlpack(self._graph, capsules, self.level)))
 
     def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
         return self._graph
