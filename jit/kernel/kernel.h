@@ -12,6 +12,8 @@ namespace einjit::jit {
 class Kernel {
  public:
   // `pointers` has the inputs, then the output, then `scratch_bytes` of 64-byte aligned memory.
+  // With a lookahead, two numbers follow: the table's address in entries, and how far to advance
+  // per iteration, both in fixed point.
   using Entry = void (*)(char* const* pointers, int64_t accumulate, const Kernel* self);
 
   virtual ~Kernel() = default;

@@ -44,11 +44,19 @@ struct Tiling {
   int vector_bytes = 16;
   std::vector<int> unroll;  // Per axis; along the vector axis, in vectors.
   int partial_sums = 1;     // Independent accumulators for each output element.
+  int interleave = 1;       // How many vectors' instructions take turns, to hide their latency.
   // Per input and then the output: how many bytes ahead to prefetch, or 0.
   Dims prefetch;
+  // Each innermost iteration also prefetches from a table of addresses: this many entries, and
+  // this many cache lines from each.
+  int lookahead_entries = 0;
+  int lookahead_lines = 1;
   bool stream_output = false;  // Store whole aligned vectors around the cache.
 
   bool operator==(const Tiling&) const = default;
 };
+
+// A place in a lookahead table, counted in fractions of an entry so that it can advance slowly.
+inline constexpr int kLookaheadFractionBits = 14;
 
 }  // namespace einjit::jit

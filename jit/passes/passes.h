@@ -21,6 +21,10 @@ void order_contractions(Program& program, const PlanRequest& request, Choices& c
 // Moves a pointwise statement into the one that reads it, where that saves a pass over memory.
 void inline_producers(Program& program);
 
+// Splits in two each fold that takes in a temporary of more than `bytes` per result, so that the
+// first half keeps an axis along which it can be sliced together with that temporary's writer.
+void split_long_folds(Program& program, int64_t bytes);
+
 // Adds slicings until the temporaries alive at one time take at most `bytes`. Throws MemoryError
 // when no slicing can.
 void slice_to_fit(Program& program, int64_t bytes);

@@ -17,6 +17,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// The last-level cache is shared, so little of a result this large would still be there when read.
+constexpr double kUncachedBytes = 16 << 20;
+
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
@@ -114,7 +117,9 @@ Scope scope_of(Program program, const PlanRequest& request) {
     for (size_t dim = 0; dim < layout.shape.size(); ++dim) {
       if (is_ours || layout.strides[dim] != 0) bytes *= static_cast<double>(layout.shape[dim]);
     }
-    scope.traits.push_back({.locality = locality_of(bytes), .aligned = is_ours});
+    scope.traits.push_back({.locality = locality_of(bytes),
+                            .aligned = is_ours,
+                            .bypasses_cache = is_result && is_ours && bytes >= kUncachedBytes});
     scope.reorderable.push_back(is_ours && wish.may_reorder);
   }
   return scope;
@@ -131,7 +136,8 @@ Planning planning_for(const PlanRequest& request, const Program& program, Choice
   planning.resources.onednn =
       planning.resources.may_use_onednn && config().backend == Backend::kOneDnn;
   // In a large network, most steps are tiny.
-  planning.care = 1 / (1 + static_cast<double>(program.statements.size()) / 64);
+  planning.care = (program.statements.size() > 1 ? 0.5 : 1) /
+                  (1 + static_cast<double>(program.statements.size()) / 64);
   return planning;
 }
 
@@ -177,6 +183,8 @@ PlanPtr compile(const Graph& graph, const PlanRequest& request, Choices& choices
   if (request.gopt_level >= 2 && !request.path) {
     inline_producers(program);
     trace("inlining", program);
+    split_long_folds(program, cpu().l2_bytes);
+    trace("splitting folds", program);
   }
 
   const Planning planning = planning_for(request, program, choices);

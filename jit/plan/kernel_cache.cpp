@@ -20,7 +20,8 @@ std::string key_of(const Nest& nest, const Tiling& tiling, bool try_onednn) {
   for (const ExprNode& node : nest.body.nodes)
     append(node.kind, node.dtype, node.mode, node.args, node.bits);
   append(tiling.vector_axis, tiling.vector_bytes, tiling.unroll, tiling.partial_sums,
-         tiling.prefetch, tiling.stream_output, try_onednn);
+         tiling.interleave, tiling.prefetch, tiling.lookahead_entries, tiling.lookahead_lines,
+         tiling.stream_output, try_onednn);
   return key;
 }
 

@@ -212,6 +212,9 @@ std::string describe_schedule(const Task& task, const Schedule& schedule, const 
     if (schedule.packed[i]) text += i == 0 ? ", left packed" : ", right packed";
   }
   if (schedule.staged) text += task.epilogue ? ", epilogue" : ", staged";
+  Dims tile;
+  for (const int other : schedule.kernel_order) tile.push_back(schedule.tile[other]);
+  if (schedule.tile != task.extents) text += concat(", tiles of ", joined(tile, "x"));
   return text;
 }
 

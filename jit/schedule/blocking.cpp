@@ -10,7 +10,8 @@
 namespace einjit::jit {
 namespace {
 
-constexpr double kEstimateCycles = 1200;
+constexpr double kEstimateCycles = 1500;
+constexpr double kCyclesWorthASearch = 3e5;
 // Each axis with a remainder doubles the kernels to generate.
 constexpr int kMaxRaggedAxes = 3;
 
@@ -24,12 +25,18 @@ class BlockingSearch {
     const double least =
         (candidate_.least / model_.threads()) + (model_.threads() > 1 ? kForkCycles : 0);
     const bool usable = best.estimate.excess <= 1 && std::isfinite(best.estimate.cycles);
-    if (!usable || (best.estimate.cycles > 1.06 * least && effort_.left() > 0)) {
-      Point grown = grow();
+    if (!usable || is_worth_improving(best, least)) {
+      Point grown = grow(smallest_tile());
       if (!usable || grown.estimate.cycles < best.estimate.cycles) best = std::move(grown);
-      while (effort_.left() > 0 && best.estimate.cycles > 1.06 * least && exchange(best)) {
-      }
     }
+    if (task_.folded != 0 && is_worth_improving(best, least)) {
+      Point grown = grow(with_long_sums(smallest_tile()));
+      if (grown.estimate.excess <= 1 && grown.estimate.cycles < best.estimate.cycles)
+        best = std::move(grown);
+    }
+    while (effort_.left() > 0 && is_worth_improving(best, least) && exchange(best)) {
+    }
+    if (candidate_.schedule.brief) best = with_common_extent(std::move(best));
     best = with_few_remainders(std::move(best));
 
     Schedule schedule = candidate_.schedule;
@@ -105,12 +112,50 @@ class BlockingSearch {
     return point;
   }
 
-  // From the smallest tile, takes the step that gains most until none fits or gains.
-  Point grow() {
-    Dims smallest(task_.rank());
+  bool is_worth_improving(const Point& point, double least) const {
+    const double loss = point.estimate.cycles - least;
+    return (effort_.left() > 0 || loss > kCyclesWorthASearch) &&
+           loss > (candidate_.schedule.brief ? 0.3 : 0.05) * least;
+  }
+
+  Dims smallest_tile() const {
+    Dims tile(task_.rank());
     for (int axis = 0; axis < task_.rank(); ++axis)
-      smallest[axis] = std::min(candidate_.unit[axis], task_.extents[axis]);
-    Point point = at(std::move(smallest));
+      tile[axis] = std::min(candidate_.unit[axis], task_.extents[axis]);
+    return tile;
+  }
+
+  Dims with_long_sums(Dims tile) const {
+    double room = 320 * candidate_.sums;
+    const std::vector<int>& order = candidate_.schedule.kernel_order;
+    for (auto axis = order.rbegin(); axis != order.rend() && has(task_.folded, *axis) && room >= 2;
+         ++axis) {
+      tile[*axis] = extent_for(
+          *axis, static_cast<int64_t>(std::ceil(static_cast<double>(task_.extents[*axis]) / room)));
+      room /= static_cast<double>(tile[*axis]);
+    }
+    return tile;
+  }
+
+  // When only the outermost extent changes from call to call, tiles of a power of two let the
+  // calls share their kernels.
+  Point with_common_extent(Point point) {
+    if (candidate_.schedule.tile_order.empty()) return point;
+    const int axis = candidate_.schedule.tile_order.front();
+    const int64_t units =
+        std::min(point.tile[axis], task_.extents[axis] / 2) / candidate_.unit[axis];
+    if (units < 2) return point;
+    Dims tile = point.tile;
+    tile[axis] =
+        candidate_.unit[axis] *
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(units, 32))));
+    Point common = at(std::move(tile));
+    return common.estimate.cycles < 1.08 * point.estimate.cycles ? common : point;
+  }
+
+  // Takes the step that gains most until none fits or gains.
+  Point grow(Dims start) {
+    Point point = at(std::move(start));
     for (const double factor : {4.0, 2.0, 1.4}) {
       const double limit = factor == 4 ? 0.125 : 1;
       while (step_up(point, factor, limit)) {

@@ -14,9 +14,10 @@ struct Candidate {
   double fold_cycles = 0;
   double store_cycles = 0;
   double finish_cycles = 0;
-  Dims block;        // The register tile.
-  Dims unit;         // Cache tiles are multiples of this, or the whole axis.
-  double sums = 1;   // How many accumulators share one output's sum.
+  Dims block;       // The register tile.
+  Dims unit;        // Cache tiles are multiples of this, or the whole axis.
+  double sums = 1;  // How many accumulators share one output's sum.
+  int vector_bytes = 16;
   double least = 0;  // Cycles on one thread, if the caches were perfect.
 };
 

@@ -13,11 +13,29 @@ namespace {
 // Stages 0 and 1 pack.
 constexpr int kComputeStage = 2;
 constexpr int kFinishStage = 3;
+constexpr int kLookahead = 4;
 
 constexpr double kL1Period = 4096;
 constexpr double kL2Period = 32768;
 constexpr double kUsableL1 = 0.6;
 constexpr double kUsableL2 = 0.7;
+// Fitted to the times of 1,500 schedules of 58 contractions on two Ice Lake cores: what moving data
+// between the first two cache levels adds to a kernel's arithmetic.
+constexpr double kScratchByteCycles = 0.005;
+constexpr double kScratchRunCycles = 1.1;
+constexpr double kArrayByteCycles = 0.02;
+constexpr double kArrayRunCycles = 1.9;
+constexpr double kWrittenByteCycles = 0.035;
+constexpr double kWrittenRunCycles = 3.8;
+constexpr double kUnalignedShare = 0.19;
+constexpr double kCrowdingShare = 0.35;
+constexpr double kPackedByteCycles = 0.05;
+constexpr double kFinishedByteCycles = 0.11;
+constexpr double kPackSlowdown = 1.8;
+constexpr double kTileCycles = 700;
+// The share of the shorter that arithmetic and the lookahead fail to hide of each other.
+constexpr double kExposedShare = 0.48;
+
 // Interrupts are heeded between tiles.
 constexpr double kMaxTileCycles = 2e7;
 
@@ -36,6 +54,7 @@ double longest_sum(const Task& task) {
 struct CacheModel::Tile {
   Box extents;
   Box counts;
+  Box sliver;  // What one register tile covers.
   double tiles = 1;
   double fold_tiles = 1;
 
@@ -53,6 +72,14 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
       memory_(memory_model()),
       scratch_limit_(resources.scratch_bytes),
       kept_(task.all_axes() & ~task.folded) {
+  const auto holds_vectors = [&](AxisSet axes) {
+    return schedule_.vector_axis >= 0 && has(axes, schedule_.vector_axis);
+  };
+  const auto is_aligned = [&](const Source& source) {
+    return source.traits.aligned && std::ranges::all_of(source.strides, [&](int64_t stride) {
+             return stride < kLineBytes || stride % kLineBytes == 0;
+           });
+  };
   const auto add_array = [&](const Source& source, int stage) {
     arrays_.push_back({FootprintModel(source), source.traits.locality == Locality::kFar, stage,
                        &source == &task.output});
@@ -61,12 +88,15 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
     const Term& factor = task.factors[i];
     for (const Source& input : factor.inputs) {
       add_array(input, schedule_.packed[i] ? i : kComputeStage);
-      if (!schedule_.packed[i]) panels_.push_back({arrays_.back().model, false});
+      if (!schedule_.packed[i])
+        panels_.push_back(
+            {arrays_.back().model, false, holds_vectors(input.axes()), is_aligned(input)});
     }
     if (!schedule_.packed[i]) continue;
     const AxisSet inner =
         innermost_class(task, schedule_, factor.axes, largest_input(task, factor));
-    panels_.push_back({FootprintModel(item_size(task.dtype()), factor.axes, inner), true});
+    panels_.push_back({FootprintModel(item_size(task.dtype()), factor.axes, inner), true,
+                       holds_vectors(factor.axes), true});
   }
   add_array(task.output, schedule_.staged ? kFinishStage : kComputeStage);
   if (task.epilogue) {
@@ -83,91 +113,132 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
   }
 }
 
-double CacheModel::moving_cycles(const Array& array, const Footprint& footprint) const {
-  if (!array.far) return footprint.bytes() / memory_.l2_bytes_per_cycle;
+void CacheModel::add_traffic(Traffic& traffic, const Array& array, const Footprint& footprint,
+                             double times) const {
+  const bool is_fetched = !array.far || schedule_.looks_ahead;
+  if (is_fetched && array.stage != kComputeStage)
+    traffic[array.stage] +=
+        times * footprint.bytes() * (array.is_output ? kFinishedByteCycles : kPackedByteCycles);
+  if (!array.far) return;
   // A line is read before it is written.
-  const double bytes = footprint.bytes() * (array.is_output ? 1.4 : 1);
-  return (bytes / memory_.far_bytes_per_cycle) + (footprint.runs * memory_.far_cycles_per_run);
+  const double bytes = footprint.bytes() * (array.is_output ? 1.2 : 1);
+  traffic[is_fetched ? kLookahead : array.stage] +=
+      times *
+      ((bytes / memory_.far_bytes_per_cycle) + (footprint.runs * memory_.far_cycles_per_run));
+}
+
+double CacheModel::sum_stages(double compute, const Traffic& moving,
+                              const std::array<double, 2>& packs) const {
+  const double fetching = moving[kLookahead];
+  double cycles =
+      overlap(std::max(compute, fetching) + (kExposedShare * std::min(compute, fetching)),
+              moving[kComputeStage]);
+  for (int i = 0; i < 2; ++i) {
+    if (packs[i] > 0) cycles += (kPackSlowdown * candidate_.pack_cycles[i] * packs[i]) + moving[i];
+  }
+  return cycles + overlap(candidate_.finish_cycles, moving[kFinishStage]);
 }
 
 double CacheModel::least_cycles() const {
   Box whole{};
   std::ranges::copy(task_.extents, whole.begin());
-  std::array<double, 4> moving{};
-  for (const Array& array : arrays_)
-    moving[array.stage] += moving_cycles(array, array.model.within(whole));
-  double packing = 0;
-  for (int i = 0; i < 2; ++i) {
-    if (schedule_.packed[i] && !task_.factors[i].invariant())
-      packing += overlap(candidate_.pack_cycles[i], moving[i]);
-  }
-  return packing +
-         overlap(candidate_.fold_cycles + candidate_.store_cycles, moving[kComputeStage]) +
-         overlap(candidate_.finish_cycles, moving[kFinishStage]);
+  Traffic moving{};
+  for (const Array& array : arrays_) add_traffic(moving, array, array.model.within(whole), 1);
+  std::array<double, 2> packs{};
+  for (int i = 0; i < 2; ++i)
+    packs[i] = schedule_.packed[i] && !task_.factors[i].invariant() ? 1 : 0;
+  return sum_stages(arithmetic_cycles(), moving, packs) +
+         (kCallCycles * (packs[0] + packs[1] + (schedule_.staged ? 1 : 0)));
 }
 
-// The tile's size as a share of what is allowed.
+double CacheModel::scratch_bytes(const Tile& tile) const {
+  double elements = schedule_.staged ? tile.size(kept_) : 0;
+  for (const Panel& panel : panels_)
+    elements += panel.is_scratch ? tile.size(panel.model.axes()) : 0;
+  return elements * static_cast<double>(item_size(task_.dtype()));
+}
+
+// The share of the second-level cache that the tile takes. What is touched once only passes
+// through.
 double CacheModel::room_needed(const Tile& tile) const {
-  double scratch =
-      schedule_.staged ? tile.size(kept_) * static_cast<double>(item_size(task_.dtype())) : 0;
-  double arrays = 0;
-  for (const Panel& panel : panels_) {
-    const Footprint footprint = panel.model.within(tile.extents);
-    const bool reused = panel.model.axes() != task_.all_axes();
-    (panel.is_scratch ? scratch : arrays) +=
-        reused ? footprint.room(kL2Period) : footprint.bytes() / 2;
-  }
-  // What is touched once only passes through the cache.
+  double bytes = scratch_bytes(tile);
   for (const Array& array : arrays_) {
-    if (array.stage != kComputeStage || array.is_output)
-      arrays += array.model.within(tile.extents).bytes() / 4;
+    const Footprint footprint = array.model.within(tile.extents);
+    const bool is_panel = array.stage == kComputeStage && !array.is_output;
+    if (is_panel)
+      bytes += array.model.axes() != task_.all_axes() ? footprint.room(kL2Period)
+                                                      : footprint.bytes() / 2;
+    if (array.far && schedule_.looks_ahead) {
+      bytes += footprint.room(kL2Period) * (array.is_output && !schedule_.staged ? 2 : 1);
+    } else if (!is_panel) {
+      bytes += footprint.bytes() / 4;
+    }
   }
-  const double cycles = (candidate_.fold_cycles + candidate_.store_cycles) / tile.tiles;
-  return std::max(
-      {(scratch + arrays) / (kUsableL2 * memory_.l2_bytes), 4 * scratch / scratch_limit_,
-       tile.size(task_.folded) / (candidate_.sums * longest_sum(task_)), cycles / kMaxTileCycles});
+  return bytes / (kUsableL2 * memory_.l2_bytes);
 }
 
-// What one tile's kernel draws from the second level for one operand. Each register tile reads a
-// sliver of it, which the first level keeps if all that is read before its next use fits there.
-double CacheModel::first_level_bytes(const Tile& tile, const Panel& panel) const {
-  Box sliver = tile.extents;
+// The cycles that one tile's kernel loses to the second level for one operand. Each register tile
+// reads a sliver of it, which the first level keeps if all that is read before its next use fits.
+double CacheModel::refill_cycles(const Tile& tile, const Panel& panel) const {
   Box between_uses = tile.extents;
   double passes = 1;
-  double reuses = 1;
-  bool beyond_reuse = false;
+  double slivers = 1;
+  bool reused = false;
   const std::vector<int>& order = schedule_.kernel_order;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (!has(kept_, *axis)) continue;
-    sliver[*axis] = std::min(static_cast<double>(candidate_.block[*axis]), tile.extents[*axis]);
-    const double trips = tile.extents[*axis] / sliver[*axis];
+    const double trips = tile.extents[*axis] / tile.sliver[*axis];
     if (trips <= 1) continue;
     passes *= trips;
     if (!has(panel.model.axes(), *axis)) {
-      if (!beyond_reuse) reuses *= trips;
-    } else if (reuses > 1) {
-      beyond_reuse = true;
-      between_uses[*axis] = sliver[*axis];
+      reused = true;
+      continue;
     }
+    slivers *= trips;
+    if (reused) between_uses[*axis] = tile.sliver[*axis];
   }
-  const Footprint kept = panel.model.within(between_uses);
-  if (reuses == 1) return kept.bytes();
-  if (kept.room(kL1Period) <= kUsableL1 * memory_.l1_bytes)
-    return panel.model.within(tile.extents).bytes();
-  const Footprint read = panel.model.within(sliver);
-  // The hardware fetches ahead along runs, but not across them.
-  const double gaps = panel.is_scratch ? 0 : read.runs * 24;
-  return passes * (read.runs * std::max<double>(read.run_bytes, kLineBytes) + gaps);
+  const Footprint read = panel.model.within(tile.sliver);
+  const double per_run = panel.is_scratch ? kScratchRunCycles : kArrayRunCycles;
+  const double per_byte =
+      panel.holds_vectors && !panel.is_scratch ? kArrayByteCycles : kScratchByteCycles;
+  if (!reused)
+    return (panel.model.within(tile.extents).bytes() * per_byte) +
+           (schedule_.looks_ahead ? slivers * read.runs * per_run : 0);
+  if (panel.model.within(between_uses).room(kL1Period) <= kUsableL1 * memory_.l1_bytes) {
+    return (panel.model.within(tile.extents).bytes() * per_byte) + (slivers * read.runs * per_run);
+  }
+  return passes * read.runs * ((std::max<double>(read.run_bytes, kLineBytes) * per_byte) + per_run);
 }
 
-double CacheModel::compute_cycles(const Tile& tile) const {
-  double bytes = 0;
-  for (const Panel& panel : panels_) bytes += first_level_bytes(tile, panel);
+double CacheModel::arithmetic_cycles() const {
+  const bool reuses_array = std::ranges::any_of(panels_, [&](const Panel& panel) {
+    return panel.holds_vectors && !panel.is_scratch && !panel.is_aligned &&
+           task_.size(task_.all_axes() & ~panel.model.axes()) > 6;
+  });
+  return candidate_.fold_cycles *
+             (reuses_array ? 1 + (kUnalignedShare * candidate_.vector_bytes / kLineBytes) : 1) +
+         candidate_.store_cycles;
+}
+
+double CacheModel::compute_cycles(const Tile& tile, double room) const {
+  double reading = 0;
+  for (const Panel& panel : panels_) reading += refill_cycles(tile, panel);
+  reading *= task_.size(task_.all_axes()) / tile.size(task_.all_axes());
+  double writing =
+      task_.size(kept_) * static_cast<double>(item_size(task_.dtype())) * kWrittenByteCycles;
+  if (!schedule_.staged) {
+    double slivers = 1;
+    for_each_axis(kept_, [&](int axis) {
+      slivers *= static_cast<double>(task_.extents[axis]) / tile.sliver[axis];
+    });
+    const double runs =
+        std::ranges::find_if(arrays_, &Array::is_output)->model.within(tile.sliver).runs;
+    if (runs > 1) writing += slivers * runs * kWrittenRunCycles;
+  }
   // Sums after the first are added to what the output holds.
-  const double storing = candidate_.store_cycles * (1 + 1.5 * (tile.fold_tiles - 1));
-  const double share = tile.size(task_.all_axes()) * tile.tiles / task_.size(task_.all_axes());
-  return overlap(candidate_.fold_cycles + storing,
-                 bytes * tile.tiles / share / memory_.l2_bytes_per_cycle);
+  const double adding = 1.3 * candidate_.store_cycles * (tile.fold_tiles - 1);
+  const double crowding =
+      kCrowdingShare * candidate_.fold_cycles * std::clamp(room - 0.5, 0.0, 0.5);
+  return arithmetic_cycles() + adding + crowding + reading + (writing * tile.fold_tiles);
 }
 
 // How often each element of an operand enters the cache, which holds it while the tile loops
@@ -195,28 +266,30 @@ double CacheModel::visits(const Tile& tile, AxisSet axes, int inner_loops, doubl
 
 double CacheModel::total_cycles(const Tile& tile, double compute, const Estimate& shape) const {
   const auto parts = static_cast<double>(shape.parts);
-  std::array<double, 4> moving{};
+  Traffic moving{};
   for (const Array& array : arrays_) {
     const AxisSet axes = array.model.axes();
     const double tiles = task_.size(axes) / tile.size(axes);
     const AxisSet moved_by = array.stage < kComputeStage ? task_.factors[array.stage].axes : axes;
     const double count =
         array.stage == kFinishStage ? 1 : visits(tile, moved_by, shape.inner_tile_loops, parts);
-    moving[array.stage] += count * tiles * moving_cycles(array, array.model.within(tile.extents));
+    add_traffic(moving, array, array.model.within(tile.extents), count * tiles);
   }
-  double cycles = overlap(compute, moving[kComputeStage]) +
-                  overlap(candidate_.finish_cycles, moving[kFinishStage]);
+  std::array<double, 2> packs{};
   double calls = schedule_.staged ? 2 : 1;
   for (int i = 0; i < 2; ++i) {
     if (!schedule_.packed[i]) continue;
     const Term& factor = task_.factors[i];
-    if (factor.invariant() && tile.size(factor.axes) == task_.size(factor.axes)) continue;
-    cycles += overlap(candidate_.pack_cycles[i] *
-                          visits(tile, task_.factors[i].axes, shape.inner_tile_loops, parts),
-                      moving[i]);
-    ++calls;
+    const bool is_kept = factor.invariant() && tile.size(factor.axes) == task_.size(factor.axes);
+    packs[i] = is_kept ? 0 : visits(tile, factor.axes, shape.inner_tile_loops, parts);
+    calls += is_kept ? 0.5 : 1;
   }
-  return cycles + (tile.tiles * calls * kCallCycles * (tile.tiles > 1 ? 3 : 1));
+  // Nothing fetches a thread's first tile.
+  const double first_tiles = moving[kLookahead] * std::min(0.5, 2 * threads_ / tile.tiles);
+  const double overhead = (calls * kCallCycles) +
+                          (tile.tiles > 1 ? kTileCycles * (schedule_.looks_ahead ? 1 : 0.3) : 0);
+  return sum_stages(compute, moving, packs) + (task_.output.traits.is_window ? 0 : first_tiles) +
+         (tile.tiles * overhead);
 }
 
 CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int inner_loops,
@@ -244,7 +317,7 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
   const double unevenness = std::ceil(pieces / shares) * shares / pieces;
   // Threads seldom run at one speed, and small tasks even that out.
   shape.cycles =
-      (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.05) * unevenness) + kForkCycles;
+      (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.06) * unevenness) + kForkCycles;
   if (shape.splits > 1)
     shape.cycles += kCallCycles + (task_.size(kept_) *
                                    static_cast<double>(item_size(task_.dtype()) * shape.splits) /
@@ -257,10 +330,14 @@ CacheModel::Estimate CacheModel::estimate(const Dims& extents) const {
   for (int axis = 0; axis < task_.rank(); ++axis) {
     tile.extents[axis] = static_cast<double>(extents[axis]);
     tile.counts[axis] = std::ceil(static_cast<double>(task_.extents[axis]) / tile.extents[axis]);
+    tile.sliver[axis] =
+        has(kept_, axis) ? std::min(tile.extents[axis], static_cast<double>(candidate_.block[axis]))
+                         : tile.extents[axis];
     tile.tiles *= tile.counts[axis];
     if (has(task_.folded, axis)) tile.fold_tiles *= tile.counts[axis];
   }
-  const double compute = compute_cycles(tile);
+  const double room = room_needed(tile);
+  const double compute = compute_cycles(tile, room);
   Estimate best = share_out(tile, compute, 0, false);
   const auto consider = [&](const Estimate& other) {
     if (other.cycles < best.cycles) best = other;
@@ -271,7 +348,9 @@ CacheModel::Estimate CacheModel::estimate(const Dims& extents) const {
     if (threads_ > 1 && partial_bytes <= std::min(memory_.l2_bytes, scratch_limit_ / 4))
       consider(share_out(tile, compute, 0, true));
   }
-  best.excess = room_needed(tile);
+  best.excess = std::max({room, 4 * scratch_bytes(tile) / scratch_limit_,
+                          tile.size(task_.folded) / (candidate_.sums * longest_sum(task_)),
+                          arithmetic_cycles() / tile.tiles / kMaxTileCycles});
   return best;
 }
 

@@ -36,15 +36,23 @@ class CacheModel {
   struct Panel {
     FootprintModel model;
     bool is_scratch = false;
+    bool holds_vectors = false;
+    bool is_aligned = false;
   };
   struct Tile;
+  using Traffic = std::array<double, 5>;  // Cycles of moving data, per stage and for the lookahead.
 
   double room_needed(const Tile& tile) const;
-  double compute_cycles(const Tile& tile) const;
-  double first_level_bytes(const Tile& tile, const Panel& panel) const;
+  double scratch_bytes(const Tile& tile) const;
+  double arithmetic_cycles() const;
+  double compute_cycles(const Tile& tile, double room) const;
+  double refill_cycles(const Tile& tile, const Panel& panel) const;
+  double sum_stages(double compute, const Traffic& moving,
+                    const std::array<double, 2>& packs) const;
   double visits(const Tile& tile, AxisSet axes, int inner_loops, double parts) const;
   double total_cycles(const Tile& tile, double compute, const Estimate& shape) const;
-  double moving_cycles(const Array& array, const Footprint& footprint) const;
+  void add_traffic(Traffic& traffic, const Array& array, const Footprint& footprint,
+                   double times) const;
   Estimate share_out(const Tile& tile, double compute, int inner_loops, bool split) const;
 
   const Task& task_;

@@ -25,7 +25,7 @@ Schedule tuned_schedule(const Task& task, const Planning& planning) {
   Effort usual(planning.allowance(least_cycles(task)));
   schedules.insert(schedules.begin(),
                    std::move(find_schedules(task, planning.resources, usual).front()));
-  const double seconds = schedules.front().cycles * planning.repeats / kCyclesPerSecond;
+  const double seconds = schedules.front().cycles * planning.resources.repeats / kCyclesPerSecond;
   return std::move(schedules[planning.choices->pick(static_cast<int>(schedules.size()), seconds)]);
 }
 
@@ -66,9 +66,9 @@ std::vector<StepDraft> draft_in_order(const Scope& scope, const Planning& planni
 }  // namespace
 
 double Planning::allowance(double cycles) const {
-  const double stake = cycles * repeats / resources.threads;
+  const double stake = cycles * resources.repeats / resources.threads;
   // A long run is usually one of many, and beside it the planning is hardly felt.
-  return care * std::min(1.2e5 + (stake * std::clamp(stake / 4e6, 0.25, 2.0)), 3e7);
+  return care * std::min(9e4 + (stake * std::clamp(stake / 4e6, 0.1, 0.7)), 6e7);
 }
 
 Locality locality_of(double bytes) {

@@ -20,8 +20,8 @@ struct Planning {
   Resources resources;
   bool optimise = true;  // Whether to search for layouts.
   bool fuse = true;
-  double repeats = 1;  // How often the scope runs per call.
-  double care = 1;     // The share of the usual effort to spend.
+
+  double care = 1;  // The share of the usual effort to spend.
   Choices* choices = nullptr;
 
   // The cycles worth spending on the plan of work that takes about `cycles` on one thread.

@@ -216,7 +216,8 @@ class Fuser {
 
     Planning quickly = planning_;
     quickly.choices = nullptr;
-    quickly.care /= 12;
+    quickly.optimise = false;
+    quickly.care /= 16;
     const double fewest = group.threads > 1 ? 2.0 * group.threads : 1;
     double previous = 0;
     for (const double room : {0.5 * memory_.l1_bytes, memory_.l2_bytes / 8, memory_.l2_bytes / 2.5,

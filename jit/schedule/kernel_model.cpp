@@ -10,6 +10,8 @@ namespace {
 
 constexpr double kIssueWidth = 4;
 constexpr double kLatency = 4;
+// Two at best, but not while the cache is being refilled.
+constexpr double kLoadsPerCycle = 1.5;
 
 double operations_of(const ExprNode& node) {
   using enum Pointwise;
@@ -95,9 +97,12 @@ KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits 
   Stream stream{.axes = axes_of(operand), .item_bytes = static_cast<int>(item_size(operand.dtype))};
   const int64_t stride = vector_axis_ < 0 ? 0 : operand.strides[vector_axis_];
   stream.strided = stride != 0 && stride != stream.item_bytes && lanes_ > 1;
+  stream.far = traits.locality == Locality::kFar;
   bool aligned = traits.aligned;
   for_each_axis(stream.axes, [&](int axis) {
     if (std::abs(operand.strides[axis]) == stream.item_bytes) stream.unit_axis = axis;
+    if (std::abs(operand.strides[axis]) >= (axis == vector_axis_ ? kLineBytes + 1 : 2 * kLineBytes))
+      stream.coarse_axes |= only(axis);
     aligned = aligned && (axis == vector_axis_ || operand.strides[axis] % vector_bytes_ == 0);
   });
   if (operand.dtype != nest_.body.dtype()) stream.conversions = stride == 0 ? 3 : 1.5;
@@ -164,7 +169,8 @@ bool KernelModel::fits_registers(const Unrolling& unrolling) const {
   }
   int needed =
       (unrolling.product(~folded_) * unrolling.partial_sums * sums_per_point_) + sums_per_point_;
-  if (operations_ > 0 || nest_.fold != Fold::kSum) needed += operations_ > 8 ? 5 : 2;
+  if (operations_ > 0 || nest_.fold != Fold::kSum)
+    needed += interleave() > 1 ? 4 * interleave() : 2;
   for (const Stream& input : inputs_) {
     const bool stays = slowest < 0 || !has(input.axes, slowest);
     const bool split =
@@ -204,6 +210,12 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   (is_store ? counts.stores : counts.loads) += vectors * accesses;
   counts.shuffles += vectors * shuffles;
   counts.arithmetic += vectors * stream.conversions;
+  if (!stream.far) return;
+  // Each row is prefetched, and many rows at once are more than the hardware can follow.
+  double rows = unrolling.product(stream.coarse_axes & ~folded_);
+  if (vector_axis_ >= 0 && has(stream.coarse_axes, vector_axis_)) rows *= lanes_;
+  counts.loads += rows;
+  counts.scalar += 4 * vectors * std::max(0.0, rows - 8) / 8;
 }
 
 double KernelModel::cycles(const Counts& counts) const {
@@ -213,8 +225,8 @@ double KernelModel::cycles(const Counts& counts) const {
       counts.arithmetic + counts.shuffles + counts.loads + counts.stores + counts.scalar;
   const double bound =
       std::max({(counts.arithmetic + shared) / unit_.operations_per_cycle, counts.shuffles,
-                counts.loads / 2, counts.stores, issued / kIssueWidth});
-  return bound + (0.04 * counts.loads) + (0.1 * counts.scalar) + (0.5 * counts.stores);
+                counts.loads / kLoadsPerCycle, counts.stores, issued / kIssueWidth});
+  return bound + (0.1 * counts.loads) + (0.1 * counts.scalar) + (0.5 * counts.stores);
 }
 
 KernelCost KernelModel::cost(const Unrolling& unrolling) const {
@@ -243,6 +255,9 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
   for (const Stream& input : inputs_)
     add_accesses(body, input, points(input.axes), unrolling, false);
   for (const Work& work : work_) body.arithmetic += work.operations * points(work.axes);
+  const int strands = unrolling.product(~AxisSet{0});
+  body.arithmetic *=
+      1 + (0.5 * static_cast<double>(round_up(strands, interleave()) - strands) / strands);
   if (!accumulates()) {
     add_accesses(body, output_, kept, unrolling, true);
     return {.storing = kept_tiles * cycles(body)};

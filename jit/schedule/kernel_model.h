@@ -55,6 +55,8 @@ class KernelModel {
   bool accumulates() const { return folded_ != 0 || nest_.may_accumulate; }
   int sums_per_point() const { return sums_per_point_; }
   double operations_per_point() const { return operations_; }
+  // A long chain of operations runs at full speed only beside others, and each takes registers.
+  int interleave() const { return operations_ < kLongChain ? 1 : unit_.registers / 8; }
   // The axis's extent, in vectors if it is the vector axis.
   int64_t steps(int axis) const {
     return axis == vector_axis_ ? ceil_div(nest_.extents[axis], lanes_) : nest_.extents[axis];
@@ -69,8 +71,12 @@ class KernelModel {
   KernelCost cost(const Unrolling& unrolling) const;
 
  private:
+  static constexpr double kLongChain = 8;
+
   struct Stream {
     AxisSet axes = 0;
+    AxisSet coarse_axes = 0;  // Each step along these reaches other cache lines.
+    bool far = false;
     bool strided = false;
     int unit_axis = -1;  // Along which it is contiguous.
     int item_bytes = 4;

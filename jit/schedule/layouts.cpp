@@ -8,14 +8,17 @@
 #include <utility>
 
 #include "core/interrupt.h"
-#include "jit/schedule/buffer_uses.h"
+#include "jit/ir/buffer_uses.h"
 
 namespace einjit::jit {
 namespace {
 
 // An unusual layout slows the caller's next op, so a result departs from its own only for this.
 constexpr double kResultGain = 0.8;
-constexpr double kLeastCyclesToSearch = 3e4;
+constexpr double kLeastCyclesToSearch = 3e5;
+constexpr double kLeastCyclesToReorder = 1.5e6;
+constexpr double kTaskCycles = 2e4;
+constexpr size_t kOrdersScheduled = 3;
 
 using Order = std::vector<int>;
 
@@ -44,7 +47,7 @@ class LayoutChooser {
     }
     if (!planning_.optimise) return;
     // From the root down, and once more for what the first round's choices have changed.
-    for (int round = 0; round < (free.size() > 1 ? 2 : 1); ++round) {
+    for (int round = 0; round < (free.size() > 2 ? 2 : 1); ++round) {
       bool changed = false;
       for (auto buffer = free.rbegin(); buffer != free.rend(); ++buffer)
         changed = improve(*buffer) || changed;
@@ -153,43 +156,61 @@ class LayoutChooser {
     return make_task(program_.statements[statement], program_.buffers, scope_.traits);
   }
 
-  // The statements' cycles, or anything from `bound` up once they are sure to reach it.
-  double cycles_of(const std::vector<int>& statements, double each, double bound,
-                   Effort& total) const {
+  template <class Cost>
+  double cycles_of(const std::vector<int>& statements, double each, Effort& total,
+                   Cost cost) const {
     double cycles = 0;
     for (const int statement : statements) {
       check_interrupt();
       Effort effort(each);
-      cycles += find_schedules(task_of(statement), planning_.resources, effort).front().cycles;
-      total.spend(each - effort.left());
-      if (cycles >= bound) break;
+      cycles += cost(task_of(statement), effort);
+      total.spend(kTaskCycles + each - effort.left());
     }
     return cycles;
   }
 
+  // Ranks the orders by a bound on their time, and schedules only the most promising.
   bool improve(int buffer) {
     std::vector<int> statements = uses_.readers[buffer];
     statements.insert(statements.begin(), uses_.writers[buffer].front());
     double least = 0;
     for (const int statement : statements) least += least_cycles(task_of(statement));
-    if (least * planning_.repeats < kLeastCyclesToSearch) return false;
+    const bool is_result = program_.buffers[buffer].role == Buffer::Role::kOutput;
+    if (least * planning_.resources.repeats <
+        (is_result ? kLeastCyclesToReorder : kLeastCyclesToSearch))
+      return false;
 
-    const bool is_result = scope_.reorderable[buffer];
     const double allowance = planning_.allowance(least);
-    const double each = allowance / 8;
-    Effort effort(allowance * (is_result ? 1 : 3));
-    const double ideal = least / threads_worth(least, planning_.resources.threads);
+    Effort effort(allowance);
+    const auto bound = [&] {
+      return cycles_of(statements, std::min(allowance / 16, 2.5e5), effort,
+                       [&](const Task& task, Effort& own) {
+                         return bound_cycles(task, planning_.resources, own);
+                       });
+    };
+    const auto scheduled = [&] {
+      return cycles_of(statements, allowance / 8, effort, [&](const Task& task, Effort& own) {
+        return find_schedules(task, planning_.resources, own).front().cycles;
+      });
+    };
     const Dims initial = layout(buffer).strides;
-    Dims best_strides = initial;
-    double best = cycles_of(statements, each, 1e300, effort) * (is_result ? kResultGain : 0.99);
+    const double ideal = least / threads_worth(least, planning_.resources.threads);
+    double best = scheduled() * (is_result ? kResultGain : 0.99);
+    std::vector<std::pair<double, Dims>> ranked;
     for (const Order& order : candidates(buffer)) {
-      if (effort.left() <= 0 || best < 1.08 * ideal) break;
+      if (best < 1.1 * ideal || (effort.left() <= 0 && ranked.size() >= 2)) break;
       set_order(buffer, order);
-      if (layout(buffer).strides == initial) continue;
-      const double cycles = cycles_of(statements, each, best, effort);
+      if (layout(buffer).strides != initial) ranked.emplace_back(bound(), layout(buffer).strides);
+    }
+    std::ranges::stable_sort(ranked, {}, &std::pair<double, Dims>::first);
+    Dims best_strides = initial;
+    for (size_t i = 0; i < std::min(ranked.size(), kOrdersScheduled) && ranked[i].first < best;
+         ++i) {
+      layout(buffer).strides = ranked[i].second;
+      const double cycles = scheduled();
       if (cycles >= best) continue;
       best = 0.99 * cycles;
-      best_strides = layout(buffer).strides;
+      best_strides = ranked[i].second;
     }
     layout(buffer).strides = best_strides;
     return best_strides != initial;

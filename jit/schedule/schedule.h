@@ -21,6 +21,8 @@ struct Schedule {
   bool staged = false;  // Whether `compute` writes to scratch memory.
   bool widened = false;
   bool onednn = false;
+  bool brief = false;        // So short that generating its code would be felt beside running it.
+  bool looks_ahead = false;  // Whether `compute` fetches the next tile from memory.
 
   std::vector<int> kernel_order;  // All axes, outermost first, the folded ones last.
   std::vector<int> tile_order;    // The axes that are not folded, outermost first.
@@ -41,11 +43,15 @@ struct Resources {
   double scratch_bytes = 1e18;  // Per thread.
   bool onednn = false;          // Use it wherever it can run the step.
   bool may_use_onednn = false;
+  double repeats = 1;  // How often the task runs per call.
 };
 
 // The schedules that the cost model likes best, the best first. There is always one.
 std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effort& effort,
                                      int wanted = 1);
+
+// What the best schedule would take if the caches were perfect: far quicker to find.
+double bound_cycles(const Task& task, Resources resources, Effort& effort);
 
 // The cycles that no schedule can beat on one thread.
 double least_cycles(const Task& task);

@@ -16,7 +16,10 @@
 namespace einjit::jit {
 namespace {
 
-constexpr double kStageCycles = 9000;
+constexpr double kStageCycles = 15000;
+// Below the first, a whole kernel is only a few instructions anyway.
+constexpr double kTinyCycles = 2000;
+constexpr double kBriefCycles = 1.5e6;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 bool runs_in_own_lanes(const Term& term, bool folds) {
@@ -41,6 +44,7 @@ class Search {
       : task_(task),
         resources_(resources),
         effort_(effort),
+        cycles_(least_cycles(task) * resources.repeats),
         kept_(task.all_axes() & ~task.folded),
         must_stage_(task.epilogue || (task.folded != 0 &&
                                       (task.output.swapped || task.output.dtype != task.dtype()))) {
@@ -81,6 +85,11 @@ class Search {
     return found;
   }
 
+  double bound() {
+    const double least = std::ranges::min(cost_stages(), {}, &Candidate::least).least;
+    return least / threads_worth(least, resources_.threads);
+  }
+
  private:
   struct Outline {
     int vector_axis = -1;
@@ -90,6 +99,15 @@ class Search {
   };
 
   bool is_product() const { return task_.factors.size() == 2 && task_.folded != 0; }
+
+  // Otherwise the kernel reads memory once and in order, and needs no help but to fetch ahead in
+  // it.
+  bool reuses_operands() const {
+    const auto is_reused = [&](const Term& factor) {
+      return task_.size(task_.all_axes() & ~factor.axes) >= 4;
+    };
+    return is_product() && std::ranges::all_of(task_.factors, is_reused);
+  }
 
   // The axes that some operand is contiguous in, and the longest of each class.
   std::vector<int> vector_axes() const {
@@ -140,6 +158,9 @@ class Search {
           source.strides[axis] != 0 && source.strides[axis] != item_size(source.dtype);
       direct = direct || (!copied && has(axes, axis));
       if (copied) cycles += task_.size(axes) * (strided ? 4 : 2) / lanes;
+      if (!copied && source.strides[axis] != 0 && axes != task_.all_axes() &&
+          !source.traits.aligned)
+        cycles += points * per_use * 0.25 / lanes;
       if (!copied && strided) cycles += std::max(task_.size(axes), points * per_use) * 4 / lanes;
     };
     for (size_t i = 0; i < task_.factors.size(); ++i) {
@@ -183,7 +204,11 @@ class Search {
     const std::vector<Outline> list = outlines();
     for (const Outline& outline : list) {
       const bool hopeless = outline.suspicion > 4 * list.front().suspicion && is_product();
-      if (!wants_onednn && !candidates.empty() && (hopeless || effort_.left() < reserve)) break;
+      const bool is_ideal = !candidates.empty() && candidates.back().schedule.brief &&
+                            candidates.back().least * resources_.repeats < 1.25 * cycles_;
+      if (!wants_onednn && !candidates.empty() &&
+          (hopeless || is_ideal || effort_.left() < reserve))
+        break;
       candidates.push_back(cost_of({.vector_axis = outline.vector_axis,
                                     .packed = outline.packed,
                                     .staged = outline.staged,
@@ -273,6 +298,9 @@ class Search {
     Schedule& schedule = candidate.schedule;
     set_orders(schedule, streaming_options().front());
     schedule.tile = task_.extents;
+    schedule.brief = cycles_ > kTinyCycles && cycles_ < kBriefCycles;
+    schedule.looks_ahead =
+        is_generated(task_) && !schedule.onednn && cycles_ >= kBriefCycles && reuses_operands();
     int factor = schedule.packed[0] ? 0 : 1;
     for (const Stage& stage : stages_of(task_, schedule).stages) {
       effort_.spend(kStageCycles);
@@ -285,6 +313,7 @@ class Search {
       }
       const TiledNest tiled =
           best_tiling(nest, schedule.vector_axis < 0 ? -1 : nest.axis_of[schedule.vector_axis]);
+      candidate.vector_bytes = tiled.tiling.vector_bytes;
       candidate.fold_cycles = tiled.cost.folding;
       candidate.store_cycles = tiled.cost.storing;
       const bool folds_lanes = schedule.vector_axis >= 0 && has(task_.folded, schedule.vector_axis);
@@ -300,6 +329,7 @@ class Search {
   const Task& task_;
   Resources resources_;
   Effort& effort_;
+  double cycles_;
   AxisSet kept_;
   bool must_stage_;
   std::array<bool, 2> must_pack_ = {false, false};
@@ -310,6 +340,10 @@ class Search {
 std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effort& effort,
                                      int wanted) {
   return Search(task, resources, effort).run(wanted);
+}
+
+double bound_cycles(const Task& task, Resources resources, Effort& effort) {
+  return Search(task, resources, effort).bound();
 }
 
 double least_cycles(const Task& task) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <utility>
 
 namespace einjit::jit {
@@ -16,7 +17,7 @@ double slice_count(const SliceDraft& slices) {
 }
 
 Planning body_planning(const SliceDraft& slices, Planning planning) {
-  planning.repeats *= slice_count(slices) / slices.threads;
+  planning.resources.repeats *= slice_count(slices) / slices.threads;
   if (slices.threads > 1) planning.resources.threads = 1;
   planning.fuse = false;
   return planning;
@@ -45,7 +46,7 @@ class BodyBuilder {
     for (const auto& [buffer, bytes] : touched_again_) {
       body_.traits[buffer].locality = locality_of(std::max(bytes, own_bytes_ / 2));
     }
-    body_.reorderable.assign(body_.traits.size(), false);
+    for (const BufferTraits& traits : body_.traits) body_.reorderable.push_back(!traits.is_window);
     return std::move(body_);
   }
 
@@ -71,7 +72,12 @@ class BodyBuilder {
         if (term.axis == axis.statement_axis[member_]) buffer.layout.shape[term.dim] = axis.step;
       }
     }
-    buffer.layout.strides.clear();
+    std::vector<int> order(buffer.layout.shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{},
+                             [&](int dim) { return buffer.layout.strides[dim]; });
+    buffer.layout.strides =
+        dense_strides(buffer.layout.shape, item_size(buffer.layout.dtype), order);
     const auto bytes = static_cast<double>(element_count(buffer.layout.shape)) *
                        static_cast<double>(item_size(buffer.layout.dtype));
     own_bytes_ += bytes;
@@ -94,6 +100,7 @@ class BodyBuilder {
         std::ranges::find_first_of(uses_.writers[access.buffer], group_.statements) !=
         uses_.writers[access.buffer].end();
     traits.is_window = true;
+    traits.bypasses_cache = traits.bypasses_cache && uses_.readers[access.buffer].empty();
     traits.invariant = stays && !is_written;
     if (traits.locality == Locality::kFar && !stays) traits.next_slice = window.steps.back();
     const bool seen = std::ranges::any_of(slices_.windows, [&](const SliceDraft::Window& other) {
@@ -153,6 +160,7 @@ void add_remainders(StepDraft& step, const Planning& planning) {
   SliceDraft& slices = *step.slices;
   Planning rarely = body_planning(slices, planning);
   rarely.choices = nullptr;
+  rarely.optimise = false;
   rarely.care /= 4;
   for (size_t axis = 0; axis < slices.extents.size(); ++axis) {
     const int64_t remainder = slices.extents[axis] % slices.steps[axis];

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "jit/schedule/buffer_uses.h"
+#include "jit/ir/buffer_uses.h"
 #include "jit/schedule/draft.h"
 
 namespace einjit::jit {

@@ -153,6 +153,7 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
   StageNest result{.nest = {.output = reordered(stage.operands.back()),
                             .body = stage.body,
                             .may_accumulate = may_accumulate}};
+  result.brief = schedule.brief;
   Nest& nest = result.nest;
   if (stage.role == Stage::Role::kCompute) nest.fold = task.fold;
   nest.extents.reserve(order.size());
@@ -164,6 +165,8 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
   strides.push_back(&nest.output.strides);
   for (const Source& source : stage.operands) {
     result.traits.push_back(source.traits);
+    if (schedule.looks_ahead && source.traits.locality == Locality::kFar)
+      result.traits.back().locality = Locality::kNear;
     result.traits.back().aligned = source.traits.aligned && source.offset % kLineBytes == 0;
     if (&source != &stage.operands.back())
       strides.push_back(&nest.inputs.emplace_back(reordered(source)).strides);

@@ -28,7 +28,8 @@ Staging stages_of(const Task& task, const Schedule& schedule);
 struct StageNest {
   Nest nest;
   std::vector<BufferTraits> traits;  // Per operand.
-  std::vector<int> axis_of;          // Each task axis's axis in the nest, or -1.
+  bool brief = false;
+  std::vector<int> axis_of;  // Each task axis's axis in the nest, or -1.
 };
 StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage,
                   const Dims& extents, bool may_accumulate);

@@ -21,10 +21,11 @@ enum class Locality : uint8_t { kScratch, kNear, kFar };
 // What the scheduler knows of a buffer beyond its layout.
 struct BufferTraits {
   Locality locality = Locality::kFar;
-  bool aligned = false;    // To a cache line.
-  bool invariant = false;  // The same bytes for every slice of a fused step.
-  bool is_window = false;  // On a buffer that outlives the slices.
-  int64_t next_slice = 0;  // The bytes from here to where the next slice will be.
+  bool aligned = false;         // To a cache line.
+  bool invariant = false;       // The same bytes for every slice of a fused step.
+  bool bypasses_cache = false;  // A result too large to be still in cache when it is read.
+  bool is_window = false;       // On a buffer that outlives the slices.
+  int64_t next_slice = 0;       // The bytes from here to where the next slice will be.
 };
 
 struct Source : Operand {

@@ -18,10 +18,12 @@ int balanced(int64_t steps, int most) {
 
 class TileSearch {
  public:
-  explicit TileSearch(const KernelModel& model)
-      : model_(model), nest_(model.nest()), transposing_(model.transposing_axes()) {
+  TileSearch(const KernelModel& model, bool brief)
+      : model_(model), brief_(brief), nest_(model.nest()), transposing_(model.transposing_axes()) {
     body_points_ = std::max(1, static_cast<int>(kMaxBodyOperations / (model.operations_per_point() +
                                                                       model.sums_per_point())));
+    if (model.operations_per_point() < 2 * kMaxBodyOperations)
+      body_points_ = std::max(body_points_, model.interleave());
     if (transposing_ != 0) body_points_ = std::max(body_points_ / 6, 4);
     for (int axis = nest_.rank() - 1; axis >= 0; --axis) {
       if (axis != model.vector_axis() && !has(model.folded(), axis)) rows_.push_back(axis);
@@ -49,7 +51,8 @@ class TileSearch {
     TiledNest tiled{.tiling = {.vector_axis = axis,
                                .vector_bytes = model_.vector_bytes(),
                                .unroll = std::vector<int>(nest_.rank(), 1),
-                               .partial_sums = best_.partial_sums},
+                               .partial_sums = best_.partial_sums,
+                               .interleave = model_.interleave()},
                     .cost = best_cost_,
                     .lanes = model_.lanes()};
     for (int i = 0; i < best_.size; ++i) tiled.tiling.unroll[best_.axes[i]] = best_.counts[i];
@@ -107,11 +110,12 @@ class TileSearch {
     for (int axis = nest_.rank() - 1; axis >= 0 && unrolling.size < Unrolling::kMaxAxes; --axis) {
       if (!has(model_.folded(), axis)) continue;
       const int64_t steps = model_.steps(axis);
-      const bool whole = steps <= 16 && steps * points <= body_points_ / 2;
+      const bool whole = steps <= 16 && steps * points <= body_points_ / (brief_ ? 6 : 2);
       int count = points * model_.sums_per_point() < 8 ? 8 : 4;
-      while (count > 1 &&
-             (count * points > body_points_ || (points > kept && count * points > 32)) &&
-             !has(transposing_, axis))
+      while (
+          count > 1 &&
+          (count * points > body_points_ || ((points > kept || brief_) && count * points > 32)) &&
+          !has(transposing_, axis))
         count /= 2;
       count = static_cast<int>(whole ? steps : std::min<int64_t>(count, steps));
       unrolling.add(axis, count);
@@ -137,13 +141,17 @@ class TileSearch {
     unroll_folds(unrolling);
     const KernelCost cost = model_.cost(unrolling);
     // A larger tile is more code to generate, so it must earn its place.
-    if (cost.total() < 0.995 * best_cost_.total()) {
+    if (cost.total() <
+        (1 - (brief_ ? 0.005 : 0.0005) *
+                 std::max(4, unrolling.product(~AxisSet{0}) - best_.product(~AxisSet{0}))) *
+            best_cost_.total()) {
       best_ = unrolling;
       best_cost_ = cost;
     }
   }
 
   const KernelModel& model_;
+  bool brief_;
   const Nest& nest_;
   AxisSet transposing_;
   int body_points_;
@@ -155,7 +163,7 @@ class TileSearch {
 }  // namespace
 
 TiledNest best_tiling(const StageNest& stage, int vector_axis) {
-  return TileSearch(KernelModel(stage, vector_axis)).run();
+  return TileSearch(KernelModel(stage, vector_axis), stage.brief).run();
 }
 
 TiledNest best_tiling(const StageNest& stage) {

@@ -145,10 +145,9 @@ Value apply(VectorCode& code, const Expr& expr, const ExprNode& node,
 
 }  // namespace
 
-std::vector<Value> evaluate(VectorCode& code, const Expr& expr, int count,
-                            const std::function<Value(const ExprNode&)>& load) {
-  std::vector<Value> values(count);
-  for (int i = 0; i < count; ++i) {
+void evaluate(VectorCode& code, const Expr& expr, std::vector<Value>& values,
+              const std::function<Value(const ExprNode&)>& load) {
+  for (size_t i = 0; i < values.size(); ++i) {
     const ExprNode& node = expr.nodes[i];
     switch (node.kind) {
       case ExprNode::Kind::kLoad:
@@ -166,7 +165,6 @@ std::vector<Value> evaluate(VectorCode& code, const Expr& expr, int count,
         break;
     }
   }
-  return values;
 }
 
 Value fold_identity(VectorCode& code, Fold fold, bool complex) {

@@ -10,9 +10,9 @@ namespace einjit::jit::x64 {
 
 // Complex numbers lie in pairs of lanes, the real part first.
 
-// The values of an expression's first `count` nodes. `load` gives that of a load node.
-std::vector<Value> evaluate(VectorCode& code, const Expr& expr, int count,
-                            const std::function<Value(const ExprNode&)>& load);
+// Fills `values` with those of an expression's first nodes. `load` gives that of a load node.
+void evaluate(VectorCode& code, const Expr& expr, std::vector<Value>& values,
+              const std::function<Value(const ExprNode&)>& load);
 
 Value fold_identity(VectorCode& code, Fold fold, bool complex);
 Value fold_pair(VectorCode& code, Fold fold, bool complex, Value a, Value b);

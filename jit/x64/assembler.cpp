@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/layout.h"
+#include "jit/kernel/nest.h"
 
 namespace einjit::jit::x64 {
 namespace {
@@ -16,9 +17,11 @@ constexpr size_t kCodeBytes = size_t{4} << 20;
 // Threads may have small stacks.
 constexpr int kMaxSpillSlots = 512;
 
-// The frame: two arguments and a result for calls, the accumulate flag, variables, spills.
+// The frame: two arguments and a result for calls, the accumulate flag, the lookahead's pace,
+// variables, spills.
 constexpr int kFlagOffset = 3 * 64;
-constexpr int kVariablesOffset = kFlagOffset + 8;
+constexpr int kPaceOffset = kFlagOffset + 8;
+constexpr int kVariablesOffset = kPaceOffset + 8;
 constexpr int kScratchRegisters = 8;
 constexpr int kFirstCachedMask = 2;
 
@@ -35,19 +38,14 @@ bool fits_displacement(int64_t bytes) {
 
 }  // namespace
 
-Assembler::Assembler(VectorFormat format, int operands, int loops)
+Assembler::Assembler(VectorFormat format, int operands, int loops, bool looks_ahead)
     : CodeGenerator(kCodeBytes, code_buffer()),
       format_(format),
       operands_(operands),
+      first_counter_(operands + (looks_ahead && operands <= kScratchRegisters ? 2 : 0)),
       loops_(loops) {
   variables_ = {rsi, rdx, rcx, r8, r9, r10, r11, rdi, rbx, r12, r13, r14, r15};
-  variables_.resize(std::min<size_t>(variables_.size(), operands + loops));
-}
-
-Xbyak::Ymm Assembler::vector(int index, int width) {
-  using Xbyak::Operand;
-  const auto narrow = width == 16 ? Operand::XMM : Operand::YMM;
-  return Xbyak::Ymm(index, width == 64 ? Operand::ZMM : narrow, width * 8);
+  variables_.resize(std::min<size_t>(variables_.size(), first_counter_ + loops));
 }
 
 Xbyak::Address Assembler::home_of(int variable) const {
@@ -91,7 +89,7 @@ Xbyak::RegRip Assembler::constant(const VectorCode::Bytes& bytes) {
 Xbyak::RegExp Assembler::spill_slot(int slot) {
   if (slot >= kMaxSpillSlots) throw Declined("too many values alive at once");
   spill_slots_ = std::max(spill_slots_, slot + 1);
-  return rsp + round_up(kVariablesOffset + (8 * (operands_ + loops_)), 64) + (64 * slot);
+  return rsp + round_up(kVariablesOffset + (8 * (first_counter_ + loops_)), 64) + (64 * slot);
 }
 
 Xbyak::Opmask Assembler::mask_of_first(int dwords) {
@@ -106,7 +104,7 @@ Xbyak::Opmask Assembler::mask_of_first(int dwords) {
 }
 
 const uint8_t* Assembler::begin_loop(int loop, int64_t count) {
-  const int variable = operands_ + loop;
+  const int variable = first_counter_ + loop;
   if (in_register(variable)) {
     mov(variables_[variable], count);
   } else {
@@ -118,7 +116,7 @@ const uint8_t* Assembler::begin_loop(int loop, int64_t count) {
 }
 
 void Assembler::end_loop(int loop, const uint8_t* start) {
-  const int variable = operands_ + loop;
+  const int variable = first_counter_ + loop;
   in_register(variable) ? sub(variables_[variable], 1) : sub(home_of(variable), 1);
   jnz(start);
 }
@@ -126,6 +124,19 @@ void Assembler::end_loop(int loop, const uint8_t* start) {
 void Assembler::jump_if_accumulating(const Xbyak::Label& label) {
   cmp(qword[rsp + kFlagOffset], 0);
   jne(label, T_NEAR);
+}
+
+void Assembler::look_ahead(int entries, int lines) {
+  if (first_counter_ == operands_) return;
+  const Xbyak::Reg64& cursor = variables_[operands_];
+  const Xbyak::Reg64& address = variables_[operands_ + 1];
+  mov(rax, cursor);
+  shr(rax, kLookaheadFractionBits);
+  add(cursor, qword[rsp + kPaceOffset]);
+  for (int entry = 0; entry < entries; ++entry) {
+    mov(address, ptr[(rax * 8) + (8 * entry)]);
+    for (int line = 0; line < lines; ++line) prefetcht1(ptr[address + (64 * line)]);
+  }
 }
 
 void Assembler::call_pointwise(int64_t loop) {
@@ -176,13 +187,18 @@ void Assembler::emit_entry() {
   for (const auto& reg : saved_registers()) push(reg);
   push(rbp);
   mov(rbp, rsp);
-  const int64_t frame =
-      round_up(kVariablesOffset + (8 * (operands_ + loops_)), 64) + (int64_t{64} * spill_slots_);
+  const int64_t frame = round_up(kVariablesOffset + (8 * (first_counter_ + loops_)), 64) +
+                        (int64_t{64} * spill_slots_);
   sub(rsp, static_cast<uint32_t>(frame));
   and_(rsp, -64);
   mov(ptr[rsp + kFlagOffset], rsi);
   set_masks();
   mov(rax, rdi);
+  if (first_counter_ > operands_) {
+    mov(rdi, ptr[rax + (8 * (operands_ + 2))]);
+    mov(ptr[rsp + kPaceOffset], rdi);
+    mov(variables_[operands_], ptr[rax + (8 * (operands_ + 1))]);
+  }
   // Those that live in the frame go first, while rdi is still free to carry them.
   for (int operand = operands_ - 1; operand >= 0; --operand) {
     mov(in_register(operand) ? variables_[operand] : rdi, ptr[rax + (8 * operand)]);

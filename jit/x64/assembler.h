@@ -25,11 +25,15 @@ class Assembler : public Xbyak::CodeGenerator {
     size_t entry = 0;
   };
 
-  Assembler(VectorFormat format, int operands, int loops);
+  Assembler(VectorFormat format, int operands, int loops, bool looks_ahead);
 
   const VectorFormat& format() const { return format_; }
   int register_count() const { return format_.avx512 ? 32 : 16; }
-  static Xbyak::Ymm vector(int index, int width);
+  static Xbyak::Ymm vector(int index, int width) {
+    using Xbyak::Operand;
+    const auto narrow = width == 16 ? Operand::XMM : Operand::YMM;
+    return Xbyak::Ymm(index, width == 64 ? Operand::ZMM : narrow, width * 8);
+  }
 
   // These may overwrite rax, so the result must be used at once.
   Xbyak::RegExp address_of(Location location);
@@ -44,6 +48,8 @@ class Assembler : public Xbyak::CodeGenerator {
   void end_loop(int loop, const uint8_t* start);
   void jump_if_accumulating(const Xbyak::Label& label);
 
+  void look_ahead(int entries, int lines);
+
   // Calls `loop` on the lanes at call_argument(0) and (1), keeping every register.
   void call_pointwise(int64_t loop);
   Xbyak::RegExp call_argument(int index) const { return rsp + (index * 64); }
@@ -52,7 +58,7 @@ class Assembler : public Xbyak::CodeGenerator {
   Image finish();
 
  private:
-  // Pointers, then counters, are "variables": the first few live in registers.
+  // Pointers, the lookahead's two, then counters, are "variables": the first few live in registers.
   bool in_register(int variable) const { return variable < std::ssize(variables_); }
   Xbyak::Address home_of(int variable) const;
   std::span<const Xbyak::Reg64> saved_registers() const;
@@ -62,6 +68,7 @@ class Assembler : public Xbyak::CodeGenerator {
 
   VectorFormat format_;
   int operands_;
+  int first_counter_;
   int loops_;
   int spill_slots_ = 0;
   int constants_ = 0;

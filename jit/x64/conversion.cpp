@@ -62,7 +62,7 @@ Value to_bfloat16(VectorCode& code, Value value) {
 
 Value to_lanes(VectorCode& code, DType from, Value raw) {
   if (real_of(from) == DType::kFloat64) return raw;
-  if (!code.is_double()) return to_single(code, from, raw);
+  if (!code.is_double()) return real_of(from) == DType::kFloat32 ? raw : to_single(code, from, raw);
   if (from == DType::kInt32) return convert(code, Conversion::kIntToDouble, raw);
   return convert(code, Conversion::kFloatToDouble, to_single(code, from, raw));
 }
@@ -70,6 +70,7 @@ Value to_lanes(VectorCode& code, DType from, Value raw) {
 Value from_lanes(VectorCode& code, DType to, Value lanes) {
   if (real_of(to) == DType::kFloat64) return lanes;
   const Value single = code.is_double() ? convert(code, Conversion::kDoubleToFloat, lanes) : lanes;
+  if (real_of(to) == DType::kFloat32) return single;
   const SingleLanes scope(code);
   switch (to) {
     case DType::kFloat16:

@@ -42,7 +42,7 @@ class LoopEmitter {
     for (int level = nest.rank() - 1; level >= 0; --level) {
       if (nest.extents[order_[level]] >= 2 * block_of(order_[level])) loop_of_[level] = loops++;
     }
-    as_ = std::make_unique<Assembler>(format, operands_, loops);
+    as_ = std::make_unique<Assembler>(format, operands_, loops, tiling.lookahead_entries > 0);
   }
 
   // The image lasts until this thread generates another.
@@ -96,14 +96,20 @@ class LoopEmitter {
     tile_[axis] = 1;
   }
 
+  void look_ahead() { as_->look_ahead(tiling_.lookahead_entries, tiling_.lookahead_lines); }
+
   void emit_fold() {
+    look_ahead();
     const RegisterTile current = tile();
     emit_block(*as_, current.fold_into_accumulators(), current.accumulators());
   }
 
   void emit_tile() {
     const RegisterTile current = tile();
-    if (!folds_anything(nest_)) return emit_block(*as_, current.compute_and_store(), 0);
+    if (!folds_anything(nest_)) {
+      look_ahead();
+      return emit_block(*as_, current.compute_and_store(), 0);
+    }
     if (current.accumulators() >= as_->register_count())
       throw Declined("the register tile is too large");
     emit_block(*as_, current.clear_accumulators(), current.accumulators());

@@ -43,7 +43,9 @@ class Allocator {
     }
     for (now_ = 0; now_ < std::ssize(values_); ++now_) {
       const Opcode opcode = instructions_[now_].opcode;
-      if (is_live(now_) && opcode != Opcode::kRegister && !is_reloadable(opcode)) emit();
+      const bool waits =
+          opcode == Opcode::kRegister || (is_reloadable(opcode) && instructions_[now_].target < 0);
+      if (is_live(now_) && !waits) emit();
     }
   }
 

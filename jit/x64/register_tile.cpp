@@ -18,6 +18,10 @@ Value register_value(VectorCode& code, int index) {
   return code.op(Opcode::kRegister, kNone, kNone, kNone, index);
 }
 
+Value add_product(VectorCode& code, Value a, Value b, Value sum, int target) {
+  return code.issue({.opcode = Opcode::kFma, .target = target, .args = {a, b, sum, kNone}});
+}
+
 // Keeps the first `bytes` of `value`, and takes the rest from `rest`.
 Value keep_first(VectorCode& code, Value value, int bytes, Value rest) {
   VectorCode::Bytes ones{};
@@ -36,16 +40,20 @@ int lanes_of(const Nest& nest, const Tiling& tiling, VectorFormat format) {
 // The inputs' values at the tile's points.
 class RegisterTile::Loader {
  public:
-  Loader(const RegisterTile& tile, VectorCode& code, const std::vector<Point>& points)
+  Loader(const RegisterTile& tile, VectorCode& code, const Points& points)
       : tile_(tile), code_(code) {
     accesses_.reserve(tile.output());
     for (int operand = 0; operand < tile.output(); ++operand)
       accesses_.push_back(tile.access_to(code, operand, points));
   }
 
-  std::vector<Value> evaluate_at(const Point& point, int nodes) {
-    return evaluate(code_, tile_.nest_.body, nodes,
-                    [&](const ExprNode& node) { return load(node, point); });
+  // The values of the body's first nodes, until the next call.
+  std::span<const Value> evaluate_at(const Point& point, int nodes) {
+    code_.begin_strand();
+    values_.resize(nodes);
+    evaluate(code_, tile_.nest_.body, values_,
+             [&](const ExprNode& node) { return load(node, point); });
+    return values_;
   }
 
   // Whether the lanes past a short strip are sure to be zero.
@@ -96,6 +104,7 @@ class RegisterTile::Loader {
   const RegisterTile& tile_;
   VectorCode& code_;
   std::vector<ElementAccess> accesses_;
+  std::vector<Value> values_;
 };
 
 RegisterTile::RegisterTile(const Nest& nest, const Tiling& tiling, VectorFormat format,
@@ -117,19 +126,21 @@ int64_t RegisterTile::stride(int operand, int axis) const {
 
 // The vector axis varies fastest, so that its few vectors stay in registers while the others' many
 // broadcasts pass through one.
-std::vector<RegisterTile::Point> RegisterTile::points_of(bool folded, const Dims& extents,
-                                                         const Dims& origins) const {
-  std::vector<Point> points = {{origins, lanes_}};
+RegisterTile::Points RegisterTile::points_of(bool folded, const Dims& extents,
+                                             const Dims& origins) const {
+  const int operands = output() + 1;
+  Points points{operands, origins, {lanes_}};
   const auto expand = [&](int axis, int step) {
-    std::vector<Point> expanded;
-    expanded.reserve(points.size() * ceil_div(extents[axis], step));
-    for (const Point& point : points) {
+    Points expanded{operands};
+    expanded.counts.reserve(points.size() * ceil_div(extents[axis], step));
+    expanded.offsets.reserve(expanded.counts.capacity() * operands);
+    for (int i = 0; i < points.size(); ++i) {
       for (int64_t index = 0; index < extents[axis]; index += step) {
-        Point& next = expanded.emplace_back(point);
-        for (int operand = 0; operand <= output(); ++operand)
-          next.offsets[operand] += index * stride(operand, axis);
-        if (axis == tiling_.vector_axis)
-          next.count = static_cast<int>(std::min<int64_t>(step, extents[axis] - index));
+        for (int operand = 0; operand < operands; ++operand)
+          expanded.offsets.push_back(points[i].offsets[operand] + (index * stride(operand, axis)));
+        expanded.counts.push_back(axis == tiling_.vector_axis ? static_cast<int>(std::min<int64_t>(
+                                                                    step, extents[axis] - index))
+                                                              : lanes_);
       }
     }
     points = std::move(expanded);
@@ -142,25 +153,25 @@ std::vector<RegisterTile::Point> RegisterTile::points_of(bool folded, const Dims
   return points;
 }
 
-std::vector<RegisterTile::Point> RegisterTile::all_points() const {
-  std::vector<Point> points;
-  points.reserve(folded_.size() * kept_.size());
-  for (const Point& folded : folded_) {
-    for (const Point& kept : kept_) {
-      Point& point = points.emplace_back(kept);
-      for (int operand = 0; operand < output(); ++operand)
-        point.offsets[operand] += folded.offsets[operand];
-      point.count = std::min(kept.count, folded.count);
+RegisterTile::Points RegisterTile::all_points() const {
+  Points points{output() + 1};
+  points.counts.reserve(static_cast<size_t>(folded_.size()) * kept_.size());
+  points.offsets.reserve(points.counts.capacity() * points.operands);
+  for (int folded = 0; folded < folded_.size(); ++folded) {
+    for (int kept = 0; kept < kept_.size(); ++kept) {
+      for (int operand = 0; operand < points.operands; ++operand)
+        points.offsets.push_back(kept_[kept].offsets[operand] + folded_[folded].offsets[operand]);
+      points.counts.push_back(std::min(kept_[kept].count, folded_[folded].count));
     }
   }
   return points;
 }
 
-ElementAccess RegisterTile::access_to(VectorCode& code, int operand,
-                                      const std::vector<Point>& points) const {
+ElementAccess RegisterTile::access_to(VectorCode& code, int operand, const Points& points) const {
   std::vector<Strip> strips;
   strips.reserve(points.size());
-  for (const Point& point : points) strips.push_back({point.offsets[operand], point.count});
+  for (int i = 0; i < points.size(); ++i)
+    strips.push_back({points[i].offsets[operand], points[i].count});
   const bool is_output = operand == output();
   const DType dtype = (is_output ? nest_.output : nest_.inputs[operand]).dtype;
   ElementAccess access(code, operand, static_cast<int>(item_size(dtype)),
@@ -182,21 +193,24 @@ VectorCode RegisterTile::compute_and_store() const {
                       loader.evaluate_at(kept_[point], nest_.body.root() + 1).back());
   };
   access_to(code, output(), kept_).store_all(value_of, tiling_.stream_output);
+  code.interleave(tiling_.interleave);
   return code;
 }
 
 VectorCode RegisterTile::clear_accumulators() const {
   VectorCode code(format_);
-  if (!folds_lanes()) access_to(code, output(), kept_).prefetch_all();
-  for (int i = 0; i < accumulators(); ++i)
-    code.assign(i, fold_identity(code, nest_.fold, complex_));
+  if (!folds_lanes() && !tiling_.prefetch.empty()) access_to(code, output(), kept_).prefetch_all();
+  for (int i = 0; i < accumulators(); ++i) {
+    nest_.fold == Fold::kSum ? code.issue({.opcode = Opcode::kZero, .target = i})
+                             : code.assign(i, fold_identity(code, nest_.fold, complex_));
+  }
   return code;
 }
 
 void RegisterTile::fold_point(VectorCode& code, Loader& loader, const Point& point,
                               std::span<Value> sums, int first) const {
   const Expr& body = nest_.body;
-  const std::vector<Value> values = loader.evaluate_at(point, body.root() + (product_ ? 0 : 1));
+  const std::span<const Value> values = loader.evaluate_at(point, body.root() + (product_ ? 0 : 1));
   const bool is_short = folds_lanes() && point.count < lanes_;
   const auto neutralised = [&](int node) {
     if (!is_short || (nest_.fold == Fold::kSum && loader.pads_with_zero(body.nodes[node])))
@@ -215,28 +229,29 @@ void RegisterTile::fold_point(VectorCode& code, Loader& loader, const Point& poi
   const Value a = neutralised(left);
   const Value b = neutralised(right);
   if (!complex_) {
-    sums[0] = code.assign(first, code.fma(a, b, sums[0]));
+    sums[0] = add_product(code, a, b, sums[0], first);
     return;
   }
   for (int part = 0; part < 2; ++part) {
     const Value factor = is_short ? code.op(part == 0 ? Opcode::kRepeatEven : Opcode::kRepeatOdd, a)
                                   : loader.complex_part(body.nodes[left], a, point, part);
-    sums[part] = code.assign(first + part, code.fma(factor, b, sums[part]));
+    sums[part] = add_product(code, factor, b, sums[part], first + part);
   }
 }
 
 VectorCode RegisterTile::fold_into_accumulators() const {
   VectorCode code(format_);
-  const std::vector<Point> points = all_points();
+  const Points points = all_points();
   Loader loader(*this, code, points);
   std::vector<Value> sums(accumulators());
   for (int i = 0; i < accumulators(); ++i) sums[i] = register_value(code, i);
   const int parts = sums_per_point() / tiling_.partial_sums;
-  const int kept = static_cast<int>(kept_.size());
-  for (int i = 0; i < std::ssize(points); ++i) {
+  const int kept = kept_.size();
+  for (int i = 0; i < points.size(); ++i) {
     const int first = (i % kept * sums_per_point()) + (i / kept % tiling_.partial_sums * parts);
     fold_point(code, loader, points[i], std::span(sums).subspan(first, parts), first);
   }
+  code.interleave(tiling_.interleave);
   return code;
 }
 
@@ -288,7 +303,7 @@ Value RegisterTile::fold_lanes(VectorCode& code, int first_point, int points) co
 
 VectorCode RegisterTile::store_accumulators(bool add_to_output) const {
   VectorCode code(format_);
-  const int kept = static_cast<int>(kept_.size());
+  const int kept = kept_.size();
   const int item_bytes = static_cast<int>(item_size(nest_.output.dtype));
   int64_t step = stride(output(), tiling_.vector_axis);
   if (folds_lanes() && kept > 1) step = kept_[1].offsets[output()] - kept_[0].offsets[output()];

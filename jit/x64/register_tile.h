@@ -16,7 +16,7 @@ class RegisterTile {
   RegisterTile(const Nest& nest, const Tiling& tiling, VectorFormat format, const Dims& extents,
                const Dims& origins);
 
-  int accumulators() const { return static_cast<int>(kept_.size()) * sums_per_point(); }
+  int accumulators() const { return kept_.size() * sums_per_point(); }
 
   VectorCode compute_and_store() const;
 
@@ -25,10 +25,20 @@ class RegisterTile {
   VectorCode store_accumulators(bool add_to_output) const;
 
  private:
-  // One vector's worth of the tile.
+  // Vectors' worth of the tile: each has a count of elements, and an offset for each operand.
   struct Point {
-    Dims offsets;
+    const int64_t* offsets = nullptr;
     int count = 1;
+  };
+  struct Points {
+    int operands = 0;
+    Dims offsets;
+    std::vector<int> counts;
+
+    int size() const { return static_cast<int>(counts.size()); }
+    Point operator[](int index) const {
+      return {&offsets[static_cast<size_t>(index) * operands], counts[index]};
+    }
   };
   class Loader;
 
@@ -36,9 +46,9 @@ class RegisterTile {
   int64_t stride(int operand, int axis) const;
   bool folds_lanes() const { return tiling_.vector_axis >= 0 && nest_.folds(tiling_.vector_axis); }
   int sums_per_point() const { return tiling_.partial_sums * (product_ && complex_ ? 2 : 1); }
-  std::vector<Point> points_of(bool folded, const Dims& extents, const Dims& origins) const;
-  std::vector<Point> all_points() const;
-  ElementAccess access_to(VectorCode& code, int operand, const std::vector<Point>& points) const;
+  Points points_of(bool folded, const Dims& extents, const Dims& origins) const;
+  Points all_points() const;
+  ElementAccess access_to(VectorCode& code, int operand, const Points& points) const;
 
   void fold_point(VectorCode& code, Loader& loader, const Point& point, std::span<Value> sums,
                   int first) const;
@@ -51,8 +61,8 @@ class RegisterTile {
   bool complex_;
   bool product_;  // A sum of products, which takes fused multiply-adds.
   int lanes_;
-  std::vector<Point> kept_;
-  std::vector<Point> folded_;
+  Points kept_;
+  Points folded_;
 };
 
 // Elements per vector.

@@ -9,11 +9,15 @@ namespace {
 
 uint64_t hash_of(const Instruction& instruction) {
   constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
-  uint64_t hash = static_cast<uint64_t>(instruction.opcode) + (instruction.location.operand << 8);
-  for (const Value arg : instruction.args) hash = (hash * 1021) + arg;
-  hash = (hash * kMultiplier) + instruction.immediate;
-  hash = (hash * kMultiplier) + instruction.location.offset;
-  return (hash * kMultiplier) >> 32;
+  const auto& args = instruction.args;
+  const auto operands = static_cast<uint64_t>(args[0] + (int64_t{args[1]} << 13) +
+                                              (int64_t{args[2]} << 26) + (int64_t{args[3]} << 39));
+  const auto place =
+      static_cast<uint64_t>((instruction.location.offset * 67) + instruction.location.operand) +
+      (static_cast<uint64_t>(instruction.immediate) << 24);
+  const uint64_t hash =
+      (operands * kMultiplier) ^ (place + (static_cast<uint64_t>(instruction.opcode) << 40));
+  return ((hash ^ (hash >> 29)) * kMultiplier) >> 40;
 }
 
 }  // namespace
@@ -32,8 +36,12 @@ Value VectorCode::issue(Instruction instruction) {
     instruction.width = format_.width;
     instruction.is_double = format_.is_double;
   }
+  if (instruction.target >= 0) {
+    instructions_.push_back(instruction);
+    return static_cast<Value>(instructions_.size()) - 1;
+  }
   if (2 * instructions_.size() >= table_.size()) {
-    table_.assign(std::max<size_t>(256, 4 * table_.size()), kNone);
+    table_.assign(std::bit_ceil(std::max<size_t>(256, 8 * instructions_.size())), kNone);
     instructions_.reserve(table_.size() / 2);
     for (Value value = 0; value < std::ssize(instructions_); ++value) {
       if (instructions_[value].target < 0) slot_for(instructions_[value]) = value;
@@ -71,6 +79,36 @@ Value VectorCode::convert(Conversion conversion, Value a, int wider_bytes) {
                 .args = {a, kNone, kNone, kNone}});
 }
 
+void VectorCode::interleave(int count) {
+  if (count < 2 || strands_.size() < 2) return;
+  strands_.front() = 0;
+  strands_.push_back(static_cast<Value>(instructions_.size()));
+  std::vector<Instruction> ordered;
+  ordered.reserve(instructions_.size());
+  std::vector<Value> moved_to(instructions_.size(), kNone);
+  const auto try_move = [&](Value value) {
+    Instruction instruction = instructions_[value];
+    for (Value& arg : instruction.args) {
+      if (arg != kNone && (arg = moved_to[arg]) == kNone) return false;
+    }
+    moved_to[value] = static_cast<Value>(ordered.size());
+    ordered.push_back(instruction);
+    return true;
+  };
+  std::vector<Value> next = strands_;
+  for (size_t first = 0; first + 1 < strands_.size(); first += count) {
+    const size_t last = std::min(first + count, strands_.size() - 1);
+    while (std::ssize(ordered) < strands_[last]) {
+      for (size_t strand = first; strand < last; ++strand) {
+        if (next[strand] < strands_[strand + 1] && try_move(next[strand])) ++next[strand];
+      }
+    }
+  }
+  instructions_ = std::move(ordered);
+  strands_.clear();
+  table_.clear();
+}
+
 Value VectorCode::assign(int target, Value value) {
   // Only the newest instruction can be redirected: an older one's register may be read since.
   const Instruction& producer = instructions_[value];
@@ -80,13 +118,11 @@ Value VectorCode::assign(int target, Value value) {
     instructions_[value].target = target;
     return value;
   }
-  const Instruction move{.opcode = Opcode::kMove,
-                         .is_double = producer.is_double,
-                         .width = producer.width,
-                         .target = target,
-                         .args = {value, kNone, kNone, kNone}};
-  instructions_.push_back(move);
-  return static_cast<Value>(instructions_.size()) - 1;
+  return issue({.opcode = Opcode::kMove,
+                .is_double = producer.is_double,
+                .width = producer.width,
+                .target = target,
+                .args = {value, kNone, kNone, kNone}});
 }
 
 }  // namespace einjit::jit::x64

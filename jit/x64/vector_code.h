@@ -185,6 +185,11 @@ class VectorCode {
 
   Value convert(Conversion conversion, Value a, int wider_bytes);
 
+  // A strand is a run of instructions that mostly wait for each other. `interleave` takes turns
+  // among `count` strands at a time, so that the processor always has one that can go on.
+  void begin_strand() { strands_.push_back(static_cast<Value>(instructions_.size())); }
+  void interleave(int count);
+
   // Leaves `value` in a register that outlives the block. The result stands for that register.
   Value assign(int target, Value value);
 
@@ -198,6 +203,7 @@ class VectorCode {
   std::vector<Instruction> instructions_;
   std::vector<Bytes> constants_;
   std::vector<Value> table_;
+  std::vector<Value> strands_;
 };
 
 // The narrowest register that holds `bytes`.

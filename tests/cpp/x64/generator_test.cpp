@@ -18,7 +18,8 @@ Tiling random_tiling(Random& random, const Nest& nest) {
   Tiling tiling{.vector_axis = static_cast<int>(between(random, -1, nest.rank() - 1)),
                 .vector_bytes = 16 << between(random, 0, 2),
                 .unroll = std::vector<int>(nest.rank(), 1),
-                .partial_sums = one_in(random, 4) ? 2 : 1};
+                .partial_sums = one_in(random, 4) ? 2 : 1,
+                .interleave = static_cast<int>(between(random, 1, 4))};
   int sums = tiling.partial_sums * (is_complex(nest.body.dtype()) ? 2 : 1);
   for (int axis = nest.rank() - 1; axis >= 0; --axis) {
     tiling.unroll[axis] =

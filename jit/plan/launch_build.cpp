@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "jit/plan/kernel_cache.h"
+#include "jit/plan/launch.h"
+#include "jit/plan/report.h"
+
+namespace einjit::jit {
+
+namespace {
+
+bool can_stream(const Nest& nest, const Tiling& tiling) {
+  const int axis = tiling.vector_axis;
+  const int64_t item_bytes = item_size(nest.output.dtype);
+  if (nest.may_accumulate || axis < 0 || nest.output.strides[axis] != item_bytes ||
+      nest.extents[axis] * item_bytes < kLineBytes)
+    return false;
+  for (int other = 0; other < nest.rank(); ++other) {
+    if (other != axis && nest.output.strides[other] % kLineBytes != 0) return false;
+  }
+  // Half a line stored around the cache costs far more than a whole one.
+  return item_bytes >= 4 && tiling.unroll[axis] * tiling.vector_bytes % kLineBytes == 0 &&
+         nest.output.dtype == nest.body.dtype();
+}
+
+}  // namespace
+
+Launch::Launch(const Task& task, const Schedule& schedule, int64_t split_stride)
+    : threads_(schedule.threads),
+      parts_(schedule.parts),
+      splits_(schedule.splits),
+      split_stride_(split_stride),
+      widened_(schedule.widened) {
+  add_loops(task, schedule);
+  const Staging staging = stages_of(task, schedule);
+  if (schedule.looks_ahead) add_fetches(schedule, staging);
+  for (const Stage& stage : staging.stages) add_stage(task, schedule, stage);
+  if (stages_.back().variants.front().streaming)
+    std::erase_if(fetches_,
+                  [&](const Fetch& fetch) { return fetch.slot.buffer == task.output.buffer; });
+  kernel_scratch_at_ = kHeaderBytes + staging.scratch_bytes;
+  table_at_ = kernel_scratch_at_ + round_up(kernel_scratch_bytes_, kLineBytes);
+  int64_t entries = 2 * lookahead_entries_;
+  for (const Fetch& fetch : fetches_) entries += fetch.region.pieces();
+  cached_bytes += 8 * entries;
+  worker_bytes_ = table_at_ + round_up(8 * entries, kLineBytes);
+  if (threads_ > 1) description += concat(", on ", threads_, " threads");
+}
+
+void Launch::add_loops(const Task& task, const Schedule& schedule) {
+  const auto inner = schedule.tile_order.end() - schedule.inner_tile_loops;
+  const auto add_loop = [&](int axis) {
+    if (schedule.tile[axis] == task.extents[axis]) return;
+    loops_.add(task.extents[axis], schedule.tile[axis]);
+    axes_.push_back(axis);
+  };
+  std::for_each(schedule.tile_order.begin(), inner, add_loop);
+  first_folded_ = loops_.size();
+  std::for_each(schedule.kernel_order.end() - std::popcount(task.folded),
+                schedule.kernel_order.end(), add_loop);
+  first_inner_ = loops_.size();
+  std::for_each(inner, schedule.tile_order.end(), add_loop);
+  tasks_ = checked_mul(loops_.count(0, first_folded_), parts_ * splits_);
+  fold_tiles_ = loops_.count(first_folded_, first_inner_);
+  inner_tiles_ = loops_.count(first_inner_, loops_.size());
+  threads_ = static_cast<int>(std::min<int64_t>(threads_, tasks_));
+}
+
+bool Launch::keeps_state() const { return std::ranges::any_of(stages_, &CompiledStage::invariant); }
+
+bool Launch::is_one_call() const {
+  return loops_.size() == 0 && stages_.size() == 1 && kernel_scratch_bytes_ == 0 &&
+         fetches_.empty() && !stages_[0].variants[0].streaming;
+}
+
+Launch::Slot Launch::slot_of(const Source& source, const Schedule& schedule) const {
+  if (source.buffer == kScratch) return {kScratch, kHeaderBytes + source.offset, {}};
+  Slot slot{source.buffer, source.offset, {}};
+  for (const int axis : axes_) slot.steps.push_back(source.strides[axis] * schedule.tile[axis]);
+  return slot;
+}
+
+void Launch::add_fetches(const Schedule& schedule, const Staging& staging) {
+  for (const Stage& stage : staging.stages) {
+    for (const Source& source : stage.operands) {
+      const bool for_finish = stage.role == Stage::Role::kFinish;
+      const bool has_next = loops_.size() > 0 || source.traits.next_slice != 0 || for_finish;
+      if (source.traits.locality != Locality::kFar || !has_next) continue;
+
+      Fetch fetch{slot_of(source, schedule), Region(source, schedule.tile),
+                  source.traits.next_slice, for_finish};
+      if (static_cast<double>(fetch.region.lines() * kLineBytes) <= memory_model().l2_bytes)
+        fetches_.push_back(std::move(fetch));
+    }
+  }
+}
+
+// Enough prefetches in each iteration for the arrays that move from tile to tile, in pieces that
+// waste little on the shortest runs.
+void Launch::pace_lookahead(int64_t iterations) {
+  constexpr int kMostLines = 16;
+  double lines = 0;
+  int64_t shortest_run = kMostLines;
+  for (const Fetch& fetch : fetches_) {
+    const bool every_tile = fetch.for_finish || loops_.size() == 0 || fetch.slot.steps.back() != 0;
+    lines += static_cast<double>(fetch.region.lines()) * (every_tile ? 1 : 0.25);
+    shortest_run = std::min(shortest_run, fetch.region.run_lines());
+  }
+  const double wanted =
+      std::min<double>(lines / static_cast<double>(iterations) * 1.15, kMostLines);
+  while (lookahead_lines_ < 4 && lookahead_lines_ < wanted &&
+         4 * lookahead_lines_ <= shortest_run + 1)
+    lookahead_lines_ *= 2;
+  lookahead_entries_ = static_cast<int>(std::ceil(wanted / lookahead_lines_));
+  for (Fetch& fetch : fetches_) fetch.region.cut(lookahead_lines_);
+}
+
+void Launch::add_stage(const Task& task, const Schedule& schedule, const Stage& stage) {
+  CompiledStage& compiled = stages_.emplace_back(CompiledStage{.role = stage.role});
+  compiled.invariant = stage.role == Stage::Role::kPack && stage.operands.size() > 1 &&
+                       std::all_of(stage.operands.begin(), stage.operands.end() - 1,
+                                   [](const Source& source) { return source.traits.invariant; });
+  Dims next_tile;
+  for (const Source& source : stage.operands) {
+    const Dims& steps = compiled.slots.emplace_back(slot_of(source, schedule)).steps;
+    const auto moving =
+        std::find_if(steps.rbegin(), steps.rend(), [](int64_t step) { return step != 0; });
+    next_tile.push_back(moving == steps.rend() ? source.traits.next_slice : *moving);
+  }
+  int64_t tiles = 1;
+  for (int loop = 0; loop < loops_.size(); ++loop) {
+    compiled.tile_number.push_back(
+        has(stage.axes, axes_[loop]) ? std::exchange(tiles, tiles * loops_.count(loop)) : 0);
+  }
+  const std::vector<int>& ragged = loops_.ragged();
+  for (size_t variant = 0; variant < size_t{1} << ragged.size(); ++variant) {
+    Dims extents = schedule.tile;
+    size_t relevant = 0;
+    for (size_t i = 0; i < ragged.size(); ++i) {
+      const int axis = axes_[ragged[i]];
+      if ((variant >> i & 1U) == 0 || !has(stage.axes, axis)) continue;
+      extents[axis] = task.extents[axis] % schedule.tile[axis];
+      relevant |= size_t{1} << i;
+    }
+    compiled.variants.push_back(relevant == variant
+                                    ? compile(task, schedule, stage, extents, next_tile)
+                                    : compiled.variants[relevant]);
+  }
+}
+
+Launch::Variant Launch::compile(const Task& task, const Schedule& schedule, const Stage& stage,
+                                const Dims& extents, const Dims& next_tile) {
+  const bool computes = stage.role == Stage::Role::kCompute;
+  const bool is_main = computes && extents == schedule.tile;
+  const StageNest nest = nest_of(task, schedule, stage, extents,
+                                 computes ? fold_tiles_ > 1 : stage.role == Stage::Role::kWiden);
+  const int axis = schedule.vector_axis < 0 ? -1 : nest.axis_of[schedule.vector_axis];
+  TiledNest tiled = computes && (axis >= 0 || schedule.vector_axis < 0) ? best_tiling(nest, axis)
+                                                                        : best_tiling(nest);
+  plan_prefetch(nest, next_tile, tiled);
+
+  Variant variant;
+  for (int loop = 0; loop < nest.nest.rank(); ++loop)
+    variant.iterations *= ceil_div(nest.nest.extents[loop], tiled.block(loop));
+  if (is_main && !fetches_.empty()) pace_lookahead(variant.iterations);
+  if (computes) {
+    tiled.tiling.lookahead_entries = lookahead_entries_;
+    tiled.tiling.lookahead_lines = lookahead_lines_;
+  }
+  variant.kernel = kernel_for(nest.nest, tiled.tiling, computes && schedule.onednn);
+  if (variant.kernel->backend() == Backend::kXbyak && stage.operands.back().traits.bypasses_cache &&
+      can_stream(nest.nest, tiled.tiling)) {
+    tiled.tiling.stream_output = true;
+    if (!tiled.tiling.prefetch.empty()) tiled.tiling.prefetch.back() = 0;
+    variant.streaming = kernel_for(nest.nest, tiled.tiling, false);
+    cached_bytes += variant.streaming->cached_bytes();
+  }
+  kernel_scratch_bytes_ = std::max(kernel_scratch_bytes_, variant.kernel->scratch_bytes());
+  cached_bytes += variant.kernel->cached_bytes();
+  if (config().debug >= 2) debug_log(describe_nest(nest.nest, tiled));
+  if (is_main) {
+    backend = variant.kernel->backend();
+    description = describe_schedule(task, schedule, nest.nest, tiled);
+  }
+  return variant;
+}
+
+}  // namespace einjit::jit
