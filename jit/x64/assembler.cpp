@@ -74,7 +74,7 @@ void Assembler::advance_pointer(int operand, int64_t bytes) {
   in_register(operand) ? add(variables_[operand], rax) : add(home_of(operand), rax);
 }
 
-Xbyak::RegRip Assembler::constant(const VectorCode::Bytes& bytes) {
+CodeAddress Assembler::constant(const VectorCode::Bytes& bytes) {
   uint8_t* slot = code_buffer();
   for (int i = 0; i < constants_; ++i) {
     slot -= 64;

@@ -10,6 +10,9 @@
 
 namespace einjit::jit::x64 {
 
+// An address relative to the instruction pointer. Its type differs between releases of Xbyak.
+using CodeAddress = decltype(Xbyak::util::rip + static_cast<const void*>(nullptr));
+
 // The nest is beyond what the generator can encode; another back end must run it.
 struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -39,7 +42,7 @@ class Assembler : public Xbyak::CodeGenerator {
   Xbyak::RegExp address_of(Location location);
   void advance_pointer(int operand, int64_t bytes);
 
-  Xbyak::RegRip constant(const VectorCode::Bytes& bytes);
+  CodeAddress constant(const VectorCode::Bytes& bytes);
   Xbyak::RegExp spill_slot(int slot);
   Xbyak::Opmask mask_of_first(int dwords);
 
