@@ -97,6 +97,23 @@ def test_grad_modes(a, b):
     assert result.is_inference() and not result.requires_grad
 
 
+def test_a_call_uses_no_more_threads_than_pytorch(a, b, monkeypatch):
+    counts, native, ours = [], einjit._core.einsum_dlpack, einjit.get_num_threads()
+
+    def counting(*args, **keywords):
+        counts.append(einjit.get_num_threads())
+        return native(*args, **keywords)
+
+    monkeypatch.setattr(einjit._core, "einsum_dlpack", counting)
+    theirs = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        assert_close(einjit.einsum(MATMUL, a, b), a @ b)
+    finally:
+        torch.set_num_threads(theirs)
+    assert (counts, einjit.get_num_threads()) == ([1], ours)
+
+
 def test_changing_a_saved_input_raises(a, b):
     x = a * 1
     result = einjit.einsum(MATMUL, x, b)
@@ -150,7 +167,7 @@ def activation(x, *, shift):
     "function",
     [
         lambda a, b: einjit.einsum("ij,jk->ki", a.exp(), b).relu() + einjit.einsum("ij->ji", a)[0],
-        lambda a, b: product(a, b)[0] * 2,
+        lambda a, b: product(a, b)[0] * einjit.tensordot(a, b, 1),
         lambda a, b: activation(a @ b, shift=1)["y"] + activation(b, shift=0.5)["mean"],
         lambda a, b: einjit.matrix.batch_dot(einjit.matrix.upper_triangle(a), b),
     ],
@@ -202,6 +219,14 @@ def test_the_patch_routes_both_names_until_it_ends(a, b):
         assert_close(torch.einsum("ij,jk->ki", a, b).view(-1), (a @ b).T.flatten())
     assert torch.einsum is original and torch.functional.einsum is original
     assert not through_einjit(captured(MATMUL, a, b))
+
+
+def test_patches_may_end_in_any_order():
+    original = torch.einsum
+    first, second = einjit.patch(), einjit.patch()
+    first.undo()
+    second.undo()
+    assert torch.einsum is original
 
 
 def test_the_patch_leaves_the_rest_to_pytorch(a, b):

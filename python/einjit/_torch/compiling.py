@@ -8,6 +8,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from einjit import _core
 from einjit._subgraph import Subgraph
+from einjit._tensordot import tensordot, transpose
 from einjit._torch import programs
 from einjit._torch.autograd import apply
 from einjit._torch.entry import as_tensor, from_array
@@ -60,7 +61,7 @@ def _call_jitted(self: Jitted, /, *args: Any, **keywords: Any) -> Any:
 
 
 def register() -> None:
-    torch._dynamo.allow_in_graph([_core.einsum, _run])
+    torch._dynamo.allow_in_graph([_core.einsum, tensordot, transpose, _run])
     for function in (_text_of, _publish_trace):  # These run once, during the compilation.
         torch._dynamo.assume_constant_result(function)
     Subgraph.__call__._torchdynamo_inline = _call_subgraph  # type: ignore[attr-defined]
