@@ -50,7 +50,7 @@ class CompiledPlan final : public Plan {
 
   void run(char* const* inputs, char* const* outputs) const override {
     with_memory(inputs, outputs,
-                [&](char** buffers, char* workspace) { sequence_.run(buffers, workspace, false); });
+                [&](char** buffers, char* workspace) { sequence_.run(buffers, workspace, {}); });
   }
 
   std::vector<double> profile(char* const* inputs, char* const* outputs) const override {
@@ -59,7 +59,7 @@ class CompiledPlan final : public Plan {
       sequence_.place_temporaries(buffers, workspace);
       for (size_t i = 0; i < outlines_.size(); ++i) {
         const Clock::time_point start = Clock::now();
-        sequence_.run_step(i, buffers, workspace, false);
+        sequence_.run_step(i, buffers, workspace, {});
         seconds.push_back(seconds_since(start));
       }
     });

@@ -5,6 +5,7 @@
 
 #include "jit/kernel/kernel.h"
 #include "jit/plan/lookahead.h"
+#include "jit/plan/step.h"
 #include "jit/plan/tile_loops.h"
 #include "jit/schedule/tiling.h"
 
@@ -24,7 +25,7 @@ class Launch {
   bool is_one_call() const;
 
   void call_once(char* const* buffers) const;
-  void run(char* const* buffers, char* partials, char* scratch, bool resumes) const;
+  void run(char* const* buffers, char* partials, char* scratch, Turn turn) const;
 
   int64_t cached_bytes = 0;
   Backend backend = Backend::kPortable;
@@ -47,7 +48,7 @@ class Launch {
   };
   struct CompiledStage {
     Stage::Role role = Stage::Role::kCompute;
-    bool invariant = false;
+    int64_t period = 1;
     std::vector<Slot> slots;
     Dims tile_number;  // Steps that number the tiles of the stage's own axes.
     std::vector<Variant> variants;

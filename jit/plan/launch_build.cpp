@@ -67,7 +67,9 @@ void Launch::add_loops(const Task& task, const Schedule& schedule) {
   threads_ = static_cast<int>(std::min<int64_t>(threads_, tasks_));
 }
 
-bool Launch::keeps_state() const { return std::ranges::any_of(stages_, &CompiledStage::invariant); }
+bool Launch::keeps_state() const {
+  return std::ranges::any_of(stages_, [](const CompiledStage& stage) { return stage.period > 1; });
+}
 
 bool Launch::is_one_call() const {
   return loops_.size() == 0 && stages_.size() == 1 && kernel_scratch_bytes_ == 0 &&
@@ -118,9 +120,8 @@ void Launch::pace_lookahead(int64_t iterations) {
 
 void Launch::add_stage(const Task& task, const Schedule& schedule, const Stage& stage) {
   CompiledStage& compiled = stages_.emplace_back(CompiledStage{.role = stage.role});
-  compiled.invariant = stage.role == Stage::Role::kPack && stage.operands.size() > 1 &&
-                       std::all_of(stage.operands.begin(), stage.operands.end() - 1,
-                                   [](const Source& source) { return source.traits.invariant; });
+  if (stage.role == Stage::Role::kPack)
+    compiled.period = period_of(std::span(stage.operands).first(stage.operands.size() - 1));
   Dims next_tile;
   for (const Source& source : stage.operands) {
     const Dims& steps = compiled.slots.emplace_back(slot_of(source, schedule)).steps;

@@ -30,10 +30,10 @@ void Launch::call_once(char* const* buffers) const {
   (*stage.variants.front().kernel)(pointers.data(), false);
 }
 
-void Launch::run(char* const* buffers, char* partials, char* scratch, bool resumes) const {
+void Launch::run(char* const* buffers, char* partials, char* scratch, Turn turn) const {
   for (int worker = 0; worker < threads_; ++worker) {
     for (size_t i = 0; stages_[i].role == Stage::Role::kPack; ++i) {
-      if (!resumes || !stages_[i].invariant)
+      if (!turn.continues(stages_[i].period))
         packed_tiles(scratch + (worker * worker_bytes_))[i] = -1;
     }
   }

@@ -212,6 +212,7 @@ std::string describe_schedule(const Task& task, const Schedule& schedule, const 
     if (schedule.packed[i]) text += i == 0 ? ", left packed" : ", right packed";
   }
   if (schedule.staged) text += task.epilogue ? ", epilogue" : ", staged";
+  if (schedule.spills) text += ", in L3";
   Dims tile;
   for (const int other : schedule.kernel_order) tile.push_back(schedule.tile[other]);
   if (schedule.tile != task.extents) text += concat(", tiles of ", joined(tile, "x"));

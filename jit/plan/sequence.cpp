@@ -70,11 +70,11 @@ void Sequence::lay_out(const Draft& draft) {
   workspace_bytes_ = arena.size();
 }
 
-void Sequence::run(char** buffers, char* workspace, bool resumes) const {
+void Sequence::run(char** buffers, char* workspace, Turn turn) const {
   place_temporaries(buffers, workspace);
   for (size_t i = 0; i < steps_.size(); ++i) {
     if (is_long_) check_interrupt();
-    run_step(i, buffers, workspace, resumes);
+    run_step(i, buffers, workspace, turn);
   }
 }
 
@@ -103,12 +103,16 @@ SlicedStep::SlicedStep(const SliceDraft& draft) : windows_(draft.windows), threa
                        threads_ > 1 ? concat(" on ", threads_, " threads") : "");
 }
 
-// A worker's scratch memory starts with the number of the body that last ran in it.
-void SlicedStep::run(char* const* buffers, char* scratch, bool /*resumes*/) const {
-  const auto last_body = [&](int worker) -> size_t& {
-    return *reinterpret_cast<size_t*>(scratch + (worker * worker_bytes_));
+// A worker's scratch memory starts with a note of what last ran in it.
+void SlicedStep::run(char* const* buffers, char* scratch, Turn /*turn*/) const {
+  struct Note {
+    size_t body = 0;
+    int64_t slice = -1;
   };
-  for (int worker = 0; worker < threads_; ++worker) last_body(worker) = bodies_.size();
+  const auto note_of = [&](int worker) -> Note& {
+    return *reinterpret_cast<Note*>(scratch + (worker * worker_bytes_));
+  };
+  for (int worker = 0; worker < threads_; ++worker) note_of(worker) = {};
   const auto run_slice = [&](int64_t slice, int worker) {
     TileLoops::Position position;
     loops_.seek(position, 0, loops_.size(), slice);
@@ -119,8 +123,9 @@ void SlicedStep::run(char* const* buffers, char* scratch, bool /*resumes*/) cons
             buffers[windows_[i].buffer] + TileLoops::offset(position, windows_[i].steps);
     }
     const size_t body = loops_.variant(position);
+    const Note last = std::exchange(note_of(worker), {body, slice});
     bodies_[body].run(own.data(), scratch + (worker * worker_bytes_) + kLineBytes,
-                      std::exchange(last_body(worker), body) == body);
+                      {slice, last.body == body ? last.slice : -1});
   };
   if (threads_ > 1) return parallel_for(slices_, threads_, run_slice);
   for (int64_t slice = 0; slice < slices_; ++slice) {

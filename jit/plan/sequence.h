@@ -18,10 +18,10 @@ class Sequence {
     for (const Placement& temporary : temporaries_)
       buffers[temporary.buffer] = workspace + temporary.offset;
   }
-  void run_step(size_t index, char* const* buffers, char* workspace, bool resumes) const {
-    steps_[index]->run(buffers, workspace + scratch_offsets_[index], resumes);
+  void run_step(size_t index, char* const* buffers, char* workspace, Turn turn) const {
+    steps_[index]->run(buffers, workspace + scratch_offsets_[index], turn);
   }
-  void run(char** buffers, char* workspace, bool resumes) const;
+  void run(char** buffers, char* workspace, Turn turn) const;
 
   const std::vector<StepPtr>& steps() const { return steps_; }
   int64_t workspace_bytes() const { return workspace_bytes_; }
@@ -47,7 +47,7 @@ class SlicedStep final : public Step {
  public:
   explicit SlicedStep(const SliceDraft& draft);
 
-  void run(char* const* buffers, char* scratch, bool resumes) const override;
+  void run(char* const* buffers, char* scratch, Turn turn) const override;
   const Sequence& body() const { return bodies_.front(); }
 
  private:

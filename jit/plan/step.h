@@ -10,17 +10,25 @@
 
 namespace einjit::jit {
 
+// Which slice a step runs on, and which it last ran on with the same scratch memory, if any.
+struct Turn {
+  int64_t slice = 0;
+  int64_t previous = -1;
+
+  bool continues(int64_t period) const {
+    return previous >= 0 && period > 1 && slice / period == previous / period;
+  }
+};
+
 // One launch of a plan. It keeps its state in the scratch memory that it is given.
 class Step {
  public:
   virtual ~Step() = default;
 
-  // `resumes` says that the scratch memory is as this step's last run left it, and that the
-  // invariant buffers have not changed since.
-  virtual void run(char* const* buffers, char* scratch, bool resumes) const = 0;
+  virtual void run(char* const* buffers, char* scratch, Turn turn) const = 0;
 
   int64_t scratch_bytes = 0;
-  bool keeps_state = false;  // Whether resuming saves work.
+  bool keeps_state = false;  // Whether it reuses what it packed for an earlier slice.
   int64_t cached_bytes = 0;
   Backend backend = Backend::kPortable;
   std::string description;

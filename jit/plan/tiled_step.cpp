@@ -21,8 +21,8 @@ class TiledStep final : public Step {
     description = std::move(launch_.description);
   }
 
-  void run(char* const* buffers, char* scratch, bool resumes) const override {
-    is_one_call_ ? launch_.call_once(buffers) : launch_.run(buffers, nullptr, scratch, resumes);
+  void run(char* const* buffers, char* scratch, Turn turn) const override {
+    is_one_call_ ? launch_.call_once(buffers) : launch_.run(buffers, nullptr, scratch, turn);
   }
 
  private:
@@ -37,9 +37,9 @@ class SplitStep final : public Step {
   SplitStep(const Task& task, const Schedule& schedule)
       : SplitStep(task, schedule, partials_of(task)) {}
 
-  void run(char* const* buffers, char* scratch, bool /*resumes*/) const override {
-    shares_.run(buffers, scratch, scratch + partials_bytes_, false);
-    total_.run(buffers, scratch, scratch + partials_bytes_, false);
+  void run(char* const* buffers, char* scratch, Turn /*turn*/) const override {
+    shares_.run(buffers, scratch, scratch + partials_bytes_, {});
+    total_.run(buffers, scratch, scratch + partials_bytes_, {});
   }
 
  private:

@@ -15,29 +15,35 @@ constexpr int kComputeStage = 2;
 constexpr int kFinishStage = 3;
 constexpr int kLookahead = 4;
 
-constexpr double kL1Period = 4096;
-constexpr double kL2Period = 32768;
+// Beyond a page, where a line lands in a cache is up to the operating system.
+constexpr double kSetPeriod = 4096;
 constexpr double kUsableL1 = 0.6;
 constexpr double kUsableL2 = 0.7;
-// Fitted to the times of 1,500 schedules of 58 contractions on two Ice Lake cores: what moving data
+// Fitted to the times of 3,200 schedules of 58 contractions on two Ice Lake cores: what moving data
 // between the first two cache levels adds to a kernel's arithmetic.
 constexpr double kScratchByteCycles = 0.005;
 constexpr double kScratchRunCycles = 1.1;
 constexpr double kArrayByteCycles = 0.02;
-constexpr double kArrayRunCycles = 1.9;
-constexpr double kWrittenByteCycles = 0.035;
+constexpr double kArrayRunCycles = 1.4;
+constexpr double kArrayVectorRunCycles = 4;
+constexpr double kWrittenByteCycles = 0.05;
 constexpr double kWrittenRunCycles = 3.8;
-constexpr double kUnalignedShare = 0.19;
+constexpr double kUnalignedShare = 0.15;
 constexpr double kCrowdingShare = 0.35;
-constexpr double kPackedByteCycles = 0.05;
+constexpr double kPackedByteCycles = 0.07;
 constexpr double kFinishedByteCycles = 0.11;
-constexpr double kPackSlowdown = 1.8;
-constexpr double kTileCycles = 700;
+constexpr double kPackSlowdown = 1.3;
+constexpr double kTileCycles = 550;
+constexpr double kSpillingByteCycles = 0.35;
+constexpr double kSpilledByteCycles = 0.05;
+constexpr double kSpillingSlowdown = 0.22;
 // The share of the shorter that arithmetic and the lookahead fail to hide of each other.
-constexpr double kExposedShare = 0.48;
+constexpr double kExposedShare = 0.43;
+
+constexpr double kMaxSpilledBytes = 8 << 20;
 
 // Interrupts are heeded between tiles.
-constexpr double kMaxTileCycles = 2e7;
+constexpr double kMaxTileCycles = 5e7;
 
 bool needs_widening(const Task& task) {
   return task.fold == Fold::kSum && widened(task.dtype()) != task.dtype();
@@ -57,6 +63,7 @@ struct CacheModel::Tile {
   Box sliver;  // What one register tile covers.
   double tiles = 1;
   double fold_tiles = 1;
+  double refill_cycles = 0;  // Over all tiles.
 
   double size(AxisSet axes) const {
     double product = 1;
@@ -103,6 +110,9 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
     for (const Source& input : task.epilogue->inputs) add_array(input, kFinishStage);
   }
   threads_ = threads_worth(candidate.least, resources.threads);
+  if (schedule_.spills)
+    scratch_limit_ =
+        std::min({scratch_limit_, 4 * kMaxSpilledBytes, 2 * memory_.l3_bytes / threads_});
 
   const std::vector<int>& order = schedule_.tile_order;
   if (!schedule_.staged && !order.empty() && task.folded != 0) {
@@ -120,8 +130,12 @@ void CacheModel::add_traffic(Traffic& traffic, const Array& array, const Footpri
     traffic[array.stage] +=
         times * footprint.bytes() * (array.is_output ? kFinishedByteCycles : kPackedByteCycles);
   if (!array.far) return;
-  // A line is read before it is written.
-  const double bytes = footprint.bytes() * (array.is_output ? 1.2 : 1);
+  // A line is read before it is written, unless the store goes around the cache.
+  const bool bypasses =
+      task_.output.traits.bypasses_cache &&
+      times * footprint.bytes() <
+          1.1 * task_.size(kept_) * static_cast<double>(item_size(task_.output.dtype));
+  const double bytes = footprint.bytes() * (array.is_output ? (bypasses ? 0.6 : 1.1) : 1);
   traffic[is_fetched ? kLookahead : array.stage] +=
       times *
       ((bytes / memory_.far_bytes_per_cycle) + (footprint.runs * memory_.far_cycles_per_run));
@@ -146,9 +160,28 @@ double CacheModel::least_cycles() const {
   for (const Array& array : arrays_) add_traffic(moving, array, array.model.within(whole), 1);
   std::array<double, 2> packs{};
   for (int i = 0; i < 2; ++i)
-    packs[i] = schedule_.packed[i] && !task_.factors[i].invariant() ? 1 : 0;
+    packs[i] =
+        schedule_.packed[i] ? 1 / static_cast<double>(period_of(task_.factors[i].inputs)) : 0;
   return sum_stages(arithmetic_cycles(), moving, packs) +
          (kCallCycles * (packs[0] + packs[1] + (schedule_.staged ? 1 : 0)));
+}
+
+CacheModel::Sweep CacheModel::sweep_of(const Tile& tile, const Panel& panel) const {
+  Sweep sweep;
+  std::copy_n(tile.extents.begin(), task_.rank(), sweep.between_uses.begin());
+  const std::vector<int>& order = schedule_.kernel_order;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    const double trips = tile.extents[*axis] / tile.sliver[*axis];
+    if (trips <= 1) continue;
+    sweep.passes *= trips;
+    if (!has(panel.model.axes(), *axis)) {
+      sweep.reused = true;
+      continue;
+    }
+    sweep.slivers *= trips;
+    if (sweep.reused) sweep.between_uses[*axis] = tile.sliver[*axis];
+  }
+  return sweep;
 }
 
 double CacheModel::scratch_bytes(const Tile& tile) const {
@@ -161,15 +194,21 @@ double CacheModel::scratch_bytes(const Tile& tile) const {
 // The share of the second-level cache that the tile takes. What is touched once only passes
 // through.
 double CacheModel::room_needed(const Tile& tile) const {
+  if (schedule_.spills) {
+    double reused = 0;
+    for (const Panel& panel : panels_)
+      reused += panel.model.within(sweep_of(tile, panel).between_uses).bytes();
+    return reused / (kUsableL2 * memory_.l2_bytes);
+  }
   double bytes = scratch_bytes(tile);
   for (const Array& array : arrays_) {
     const Footprint footprint = array.model.within(tile.extents);
     const bool is_panel = array.stage == kComputeStage && !array.is_output;
     if (is_panel)
-      bytes += array.model.axes() != task_.all_axes() ? footprint.room(kL2Period)
+      bytes += array.model.axes() != task_.all_axes() ? footprint.room(kSetPeriod)
                                                       : footprint.bytes() / 2;
     if (array.far && schedule_.looks_ahead) {
-      bytes += footprint.room(kL2Period) * (array.is_output && !schedule_.staged ? 2 : 1);
+      bytes += footprint.room(kSetPeriod) * (array.is_output && !schedule_.staged ? 2 : 1);
     } else if (!is_panel) {
       bytes += footprint.bytes() / 4;
     }
@@ -180,30 +219,16 @@ double CacheModel::room_needed(const Tile& tile) const {
 // The cycles that one tile's kernel loses to the second level for one operand. Each register tile
 // reads a sliver of it, which the first level keeps if all that is read before its next use fits.
 double CacheModel::refill_cycles(const Tile& tile, const Panel& panel) const {
-  Box between_uses = tile.extents;
-  double passes = 1;
-  double slivers = 1;
-  bool reused = false;
-  const std::vector<int>& order = schedule_.kernel_order;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    const double trips = tile.extents[*axis] / tile.sliver[*axis];
-    if (trips <= 1) continue;
-    passes *= trips;
-    if (!has(panel.model.axes(), *axis)) {
-      reused = true;
-      continue;
-    }
-    slivers *= trips;
-    if (reused) between_uses[*axis] = tile.sliver[*axis];
-  }
+  const auto [between_uses, passes, slivers, reused] = sweep_of(tile, panel);
   const Footprint read = panel.model.within(tile.sliver);
-  const double per_run = panel.is_scratch ? kScratchRunCycles : kArrayRunCycles;
+  const double per_array_run = panel.holds_vectors ? kArrayVectorRunCycles : kArrayRunCycles;
+  const double per_run = panel.is_scratch ? kScratchRunCycles : per_array_run;
   const double per_byte =
       panel.holds_vectors && !panel.is_scratch ? kArrayByteCycles : kScratchByteCycles;
   if (!reused)
     return (panel.model.within(tile.extents).bytes() * per_byte) +
            (schedule_.looks_ahead ? slivers * read.runs * per_run : 0);
-  if (panel.model.within(between_uses).room(kL1Period) <= kUsableL1 * memory_.l1_bytes) {
+  if (panel.model.within(between_uses).room(kSetPeriod) <= kUsableL1 * memory_.l1_bytes) {
     return (panel.model.within(tile.extents).bytes() * per_byte) + (slivers * read.runs * per_run);
   }
   return passes * read.runs * ((std::max<double>(read.run_bytes, kLineBytes) * per_byte) + per_run);
@@ -214,15 +239,13 @@ double CacheModel::arithmetic_cycles() const {
     return panel.holds_vectors && !panel.is_scratch && !panel.is_aligned &&
            task_.size(task_.all_axes() & ~panel.model.axes()) > 6;
   });
-  return candidate_.fold_cycles *
-             (reuses_array ? 1 + (kUnalignedShare * candidate_.vector_bytes / kLineBytes) : 1) +
-         candidate_.store_cycles;
+  const double slowdown =
+      (reuses_array ? kUnalignedShare * candidate_.vector_bytes / kLineBytes : 0) +
+      (schedule_.spills ? kSpillingSlowdown : 0);
+  return (candidate_.fold_cycles * (1 + slowdown)) + candidate_.store_cycles;
 }
 
 double CacheModel::compute_cycles(const Tile& tile, double room) const {
-  double reading = 0;
-  for (const Panel& panel : panels_) reading += refill_cycles(tile, panel);
-  reading *= task_.size(task_.all_axes()) / tile.size(task_.all_axes());
   double writing =
       task_.size(kept_) * static_cast<double>(item_size(task_.dtype())) * kWrittenByteCycles;
   if (!schedule_.staged) {
@@ -238,7 +261,7 @@ double CacheModel::compute_cycles(const Tile& tile, double room) const {
   const double adding = 1.3 * candidate_.store_cycles * (tile.fold_tiles - 1);
   const double crowding =
       kCrowdingShare * candidate_.fold_cycles * std::clamp(room - 0.5, 0.0, 0.5);
-  return arithmetic_cycles() + adding + crowding + reading + (writing * tile.fold_tiles);
+  return arithmetic_cycles() + adding + crowding + tile.refill_cycles + (writing * tile.fold_tiles);
 }
 
 // How often each element of an operand enters the cache, which holds it while the tile loops
@@ -275,19 +298,35 @@ double CacheModel::total_cycles(const Tile& tile, double compute, const Estimate
         array.stage == kFinishStage ? 1 : visits(tile, moved_by, shape.inner_tile_loops, parts);
     add_traffic(moving, array, array.model.within(tile.extents), count * tiles);
   }
+  const auto item_bytes = static_cast<double>(item_size(task_.dtype()));
   std::array<double, 2> packs{};
   double calls = schedule_.staged ? 2 : 1;
   for (int i = 0; i < 2; ++i) {
     if (!schedule_.packed[i]) continue;
     const Term& factor = task_.factors[i];
-    const bool is_kept = factor.invariant() && tile.size(factor.axes) == task_.size(factor.axes);
-    packs[i] = is_kept ? 0 : visits(tile, factor.axes, shape.inner_tile_loops, parts);
-    calls += is_kept ? 0.5 : 1;
+    packs[i] = visits(tile, factor.axes, shape.inner_tile_loops, parts);
+    if (tile.size(factor.axes) == task_.size(factor.axes)) {
+      const auto period = static_cast<double>(period_of(factor.inputs));
+      packs[i] /= period;
+      moving[i] /= period;
+    }
+    if (spills(tile.size(factor.axes) * item_bytes)) {
+      moving[i] += packs[i] * task_.size(factor.axes) * item_bytes * kSpillingByteCycles;
+      compute += tile.tiles * tile.size(factor.axes) * item_bytes * kSpilledByteCycles;
+    }
+    ++calls;
+  }
+
+  if (schedule_.staged && spills(tile.size(kept_) * item_bytes)) {
+    compute += tile.fold_tiles * task_.size(kept_) * item_bytes * kSpilledByteCycles;
   }
   // Nothing fetches a thread's first tile.
   const double first_tiles = moving[kLookahead] * std::min(0.5, 2 * threads_ / tile.tiles);
   const double overhead = (calls * kCallCycles) +
                           (tile.tiles > 1 ? kTileCycles * (schedule_.looks_ahead ? 1 : 0.3) : 0);
+  // Refills and prefetches wait for the same few buffers.
+  if (moving[kLookahead] > 0)
+    moving[kLookahead] += std::min(tile.refill_cycles, moving[kLookahead]);
   return sum_stages(compute, moving, packs) + (task_.output.traits.is_window ? 0 : first_tiles) +
          (tile.tiles * overhead);
 }
@@ -317,7 +356,7 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
   const double unevenness = std::ceil(pieces / shares) * shares / pieces;
   // Threads seldom run at one speed, and small tasks even that out.
   shape.cycles =
-      (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.06) * unevenness) + kForkCycles;
+      (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.12) * unevenness) + kForkCycles;
   if (shape.splits > 1)
     shape.cycles += kCallCycles + (task_.size(kept_) *
                                    static_cast<double>(item_size(task_.dtype()) * shape.splits) /
@@ -336,6 +375,8 @@ CacheModel::Estimate CacheModel::estimate(const Dims& extents) const {
     tile.tiles *= tile.counts[axis];
     if (has(task_.folded, axis)) tile.fold_tiles *= tile.counts[axis];
   }
+  for (const Panel& panel : panels_) tile.refill_cycles += refill_cycles(tile, panel);
+  tile.refill_cycles *= task_.size(task_.all_axes()) / tile.size(task_.all_axes());
   const double room = room_needed(tile);
   const double compute = compute_cycles(tile, room);
   Estimate best = share_out(tile, compute, 0, false);

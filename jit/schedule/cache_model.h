@@ -25,6 +25,8 @@ class CacheModel {
   int threads() const { return threads_; }
 
  private:
+  static constexpr double kSpillingShare = 0.3;
+
   // An array outside scratch memory, and the stage that moves it.
   struct Array {
     FootprintModel model;
@@ -39,10 +41,21 @@ class CacheModel {
     bool holds_vectors = false;
     bool is_aligned = false;
   };
+  // How a tile's register tiles pass over a panel.
+  struct Sweep {
+    Box between_uses;  // What is read of it before the same element is read again.
+    double passes = 1;
+    double slivers = 1;
+    bool reused = false;
+  };
   struct Tile;
   using Traffic = std::array<double, 5>;  // Cycles of moving data, per stage and for the lookahead.
 
   double room_needed(const Tile& tile) const;
+  bool spills(double bytes) const {
+    return schedule_.spills && bytes > kSpillingShare * memory_.l2_bytes;
+  }
+  Sweep sweep_of(const Tile& tile, const Panel& panel) const;
   double scratch_bytes(const Tile& tile) const;
   double arithmetic_cycles() const;
   double compute_cycles(const Tile& tile, double room) const;

@@ -230,7 +230,11 @@ class Fuser {
       for (const Slicing::Axis& axis : cut.axes)
         count *= static_cast<double>(axis.extent) / static_cast<double>(axis.step);
       if (bytes / count > planning_.resources.scratch_bytes / 2) continue;
-      const double gain = apart + bonus - draft_slices(scope_, uses_, cut, quickly).cycles;
+      const double cycles = draft_slices(scope_, uses_, cut, quickly).cycles;
+      // The next slice is fetched during this one, and both must fit.
+      const double crowding =
+          is_one_pass ? 0.2 * std::min(1.0, bytes / count / memory_.l2_bytes) : 0;
+      const double gain = apart + bonus - (cycles * (1 + crowding));
       options.push_back({std::move(cut), gain});
     }
   }

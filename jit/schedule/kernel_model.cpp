@@ -97,6 +97,7 @@ KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits 
   Stream stream{.axes = axes_of(operand), .item_bytes = static_cast<int>(item_size(operand.dtype))};
   const int64_t stride = vector_axis_ < 0 ? 0 : operand.strides[vector_axis_];
   stream.strided = stride != 0 && stride != stream.item_bytes && lanes_ > 1;
+  stream.is_scratch = traits.locality == Locality::kScratch;
   stream.far = traits.locality == Locality::kFar;
   bool aligned = traits.aligned;
   for_each_axis(stream.axes, [&](int axis) {
@@ -210,12 +211,14 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   (is_store ? counts.stores : counts.loads) += vectors * accesses;
   counts.shuffles += vectors * shuffles;
   counts.arithmetic += vectors * stream.conversions;
-  if (!stream.far) return;
+  if (!stream.far && (stream.is_scratch || vector_axis_ < 0 || !has(stream.axes, vector_axis_)))
+    return;
   // Each row is prefetched, and many rows at once are more than the hardware can follow.
   double rows = unrolling.product(stream.coarse_axes & ~folded_);
   if (vector_axis_ >= 0 && has(stream.coarse_axes, vector_axis_)) rows *= lanes_;
-  counts.loads += rows;
-  counts.scalar += 4 * vectors * std::max(0.0, rows - 8) / 8;
+  counts.loads += stream.far ? rows : 0;
+  if (!accumulates()) counts.scalar += 2 * (rows - 1);
+  counts.scalar += (stream.far ? 0.5 : 0.1) * vectors * std::max(0.0, rows - 8);
 }
 
 double KernelModel::cycles(const Counts& counts) const {
@@ -226,7 +229,7 @@ double KernelModel::cycles(const Counts& counts) const {
   const double bound =
       std::max({(counts.arithmetic + shared) / unit_.operations_per_cycle, counts.shuffles,
                 counts.loads / kLoadsPerCycle, counts.stores, issued / kIssueWidth});
-  return bound + (0.1 * counts.loads) + (0.1 * counts.scalar) + (0.5 * counts.stores);
+  return bound + (0.2 * counts.loads) + (0.1 * counts.scalar) + (0.5 * counts.stores);
 }
 
 KernelCost KernelModel::cost(const Unrolling& unrolling) const {

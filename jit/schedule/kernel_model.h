@@ -77,6 +77,7 @@ class KernelModel {
     AxisSet axes = 0;
     AxisSet coarse_axes = 0;  // Each step along these reaches other cache lines.
     bool far = false;
+    bool is_scratch = false;
     bool strided = false;
     int unit_axis = -1;  // Along which it is contiguous.
     int item_bytes = 4;

@@ -13,8 +13,10 @@
 namespace einjit::jit {
 namespace {
 
-// An unusual layout slows the caller's next op, so a result departs from its own only for this.
+// An unusual layout slows the caller's next op, so a result departs from its own only for the
+// first of these gains, or for the second when that also pays for another pass over it.
 constexpr double kResultGain = 0.8;
+constexpr double kLeastResultGain = 0.93;
 constexpr double kLeastCyclesToSearch = 3e5;
 constexpr double kLeastCyclesToReorder = 1.5e6;
 constexpr double kTaskCycles = 2e4;
@@ -183,19 +185,24 @@ class LayoutChooser {
     const double allowance = planning_.allowance(least);
     Effort effort(allowance);
     const auto bound = [&] {
-      return cycles_of(statements, std::min(allowance / 16, 2.5e5), effort,
+      return cycles_of(statements, std::min(allowance / 16, 4e5), effort,
                        [&](const Task& task, Effort& own) {
                          return bound_cycles(task, planning_.resources, own);
                        });
     };
     const auto scheduled = [&] {
-      return cycles_of(statements, allowance / 8, effort, [&](const Task& task, Effort& own) {
+      Effort spent(0);
+      return cycles_of(statements, allowance / 10, spent, [&](const Task& task, Effort& own) {
         return find_schedules(task, planning_.resources, own).front().cycles;
       });
     };
     const Dims initial = layout(buffer).strides;
     const double ideal = least / threads_worth(least, planning_.resources.threads);
-    double best = scheduled() * (is_result ? kResultGain : 0.99);
+    double best = scheduled();
+    const double one_more_pass =
+        static_cast<double>(span_of(layout(buffer))) / memory_model().far_bytes_per_cycle;
+    best = is_result ? std::max(kResultGain * best, (kLeastResultGain * best) - one_more_pass)
+                     : 0.99 * best;
     std::vector<std::pair<double, Dims>> ranked;
     for (const Order& order : candidates(buffer)) {
       if (best < 1.1 * ideal || (effort.left() <= 0 && ranked.size() >= 2)) break;
@@ -204,7 +211,8 @@ class LayoutChooser {
     }
     std::ranges::stable_sort(ranked, {}, &std::pair<double, Dims>::first);
     Dims best_strides = initial;
-    for (size_t i = 0; i < std::min(ranked.size(), kOrdersScheduled) && ranked[i].first < best;
+    for (size_t i = 0; i < std::min(ranked.size(), kOrdersScheduled * (is_result ? 2 : 1)) &&
+                       ranked[i].first < best;
          ++i) {
       layout(buffer).strides = ranked[i].second;
       const double cycles = scheduled();

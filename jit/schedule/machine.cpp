@@ -25,7 +25,8 @@ VectorUnit portable_unit() {
 
 Memory memory_model() {
   Memory memory{.l1_bytes = static_cast<double>(cpu().l1_bytes),
-                .l2_bytes = static_cast<double>(cpu().l2_bytes)};
+                .l2_bytes = static_cast<double>(cpu().l2_bytes),
+                .l3_bytes = static_cast<double>(cpu().l3_bytes)};
   // A Zen core has a small second level, and draws more from the levels behind it.
   if (cpu().is_amd) memory.far_bytes_per_cycle = 8;
   return memory;

@@ -6,7 +6,7 @@
 // The figures behind the cost model. Costs are in cycles of one core.
 namespace einjit::jit {
 
-inline constexpr double kCyclesPerSecond = 3.5e9;
+inline constexpr double kCyclesPerSecond = 4e9;
 inline constexpr int64_t kLineBytes = 64;
 
 // The vector unit that a back end's kernels use.
@@ -25,6 +25,7 @@ bool generates_code();
 struct Memory {
   double l1_bytes = 0;
   double l2_bytes = 0;
+  double l3_bytes = 0;
   double l2_bytes_per_cycle = 28;
   // Beyond the second-level cache: the speed of a long run, and what starting a run costs.
   double far_bytes_per_cycle = 4.6;

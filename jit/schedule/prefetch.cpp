@@ -8,7 +8,7 @@ namespace einjit::jit {
 namespace {
 
 // About what memory delivers during the wait for one line, and then some.
-constexpr double kBytesAhead = 2048;
+constexpr double kBytesAhead = 4096;
 
 // Walks out through the loops that move the operand, to the first that is long enough to stay
 // ahead in.
@@ -36,10 +36,15 @@ int64_t distance_for(const Nest& nest, const TiledNest& tiled, const Operand& op
 void plan_prefetch(const StageNest& stage, const Dims& next_tile, TiledNest& tiled) {
   const Nest& nest = stage.nest;
   for (size_t i = 0; i < stage.traits.size(); ++i) {
-    if (stage.traits[i].locality != Locality::kFar) continue;
+    const BufferTraits& traits = stage.traits[i];
+    const Operand& operand = i < nest.inputs.size() ? nest.inputs[i] : nest.output;
+    const int64_t next_slice = traits.fetches_next_slice ? traits.next_slice : 0;
+    const int64_t distance = traits.locality == Locality::kFar
+                                 ? distance_for(nest, tiled, operand, next_tile[i])
+                                 : next_slice;
+    if (distance == 0) continue;
     tiled.tiling.prefetch.resize(stage.traits.size(), 0);
-    tiled.tiling.prefetch[i] = distance_for(
-        nest, tiled, i < nest.inputs.size() ? nest.inputs[i] : nest.output, next_tile[i]);
+    tiled.tiling.prefetch[i] = distance;
   }
 }
 

@@ -20,6 +20,7 @@ constexpr double kStageCycles = 15000;
 // Below the first, a whole kernel is only a few instructions anyway.
 constexpr double kTinyCycles = 2000;
 constexpr double kBriefCycles = 1.5e6;
+constexpr double kSpillingCycles = 1e7;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 bool runs_in_own_lanes(const Term& term, bool folds) {
@@ -107,6 +108,12 @@ class Search {
       return task_.size(task_.all_axes() & ~factor.axes) >= 4;
     };
     return is_product() && std::ranges::all_of(task_.factors, is_reused);
+  }
+
+  // Large products can afford tiles in the third level, if their kernel reads only packed ones.
+  bool may_spill(const Schedule& schedule) const {
+    return schedule.packed[0] && schedule.packed[1] && reuses_operands() &&
+           cycles_ >= kSpillingCycles && !task_.output.traits.is_window;
   }
 
   // The axes that some operand is contiguous in, and the longest of each class.
@@ -213,6 +220,12 @@ class Search {
                                     .packed = outline.packed,
                                     .staged = outline.staged,
                                     .onednn = wants_onednn}));
+      if (may_spill(candidates.back().schedule)) {
+        Candidate& spilling = candidates.emplace_back(candidates.back());
+        spilling.schedule.spills = true;
+        spilling.schedule.looks_ahead = false;
+        bound_cycles(task_, spilling);
+      }
     }
     const auto takes_onednn = [](const Candidate& candidate) { return candidate.schedule.onednn; };
     if (std::ranges::any_of(candidates, takes_onednn))
@@ -265,7 +278,7 @@ class Search {
       return order;
     };
     schedule.kernel_order = sorted(task_.all_axes(), true);
-    schedule.tile_order = sorted(kept_, false);
+    schedule.tile_order = sorted(kept_, schedule.spills);
   }
 
   // Spreads a nest axis's register block over the task axes that were merged into it.

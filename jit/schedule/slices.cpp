@@ -95,18 +95,22 @@ class BodyBuilder {
                              stride_along(access, buffer, axis.statement_axis[member_]));
       traits.aligned = traits.aligned && window.steps.back() % kLineBytes == 0;
     }
-    const bool stays = std::ranges::all_of(window.steps, [](int64_t step) { return step == 0; });
+
     const bool is_written =
         std::ranges::find_first_of(uses_.writers[access.buffer], group_.statements) !=
         uses_.writers[access.buffer].end();
     traits.is_window = true;
     traits.bypasses_cache = traits.bypasses_cache && uses_.readers[access.buffer].empty();
-    traits.invariant = stays && !is_written;
-    if (traits.locality == Locality::kFar && !stays) traits.next_slice = window.steps.back();
-    const bool seen = std::ranges::any_of(slices_.windows, [&](const SliceDraft::Window& other) {
+    for (auto axis = std::ssize(group_.axes) - 1;
+         axis >= 0 && window.steps[axis] == 0 && !is_written; --axis) {
+      traits.period *= ceil_div(group_.axes[axis].extent, group_.axes[axis].step);
+    }
+    if (traits.locality == Locality::kFar) traits.next_slice = window.steps.back();
+    const auto seen = std::ranges::count_if(slices_.windows, [&](const SliceDraft::Window& other) {
       return other.buffer == window.buffer && other.steps == window.steps;
     });
-    const bool again = seen || stays || window.steps.back() == 0;
+    traits.fetches_next_slice = seen == 1 && !is_written;
+    const bool again = seen > 0 || window.steps.back() == 0;
     const int index = add_buffer(buffer, traits, std::move(window));
     if (again) touched_again_.emplace_back(index, bytes_touched(statement, access, buffer));
     return index;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "jit/ir/program.h"
@@ -21,11 +22,12 @@ enum class Locality : uint8_t { kScratch, kNear, kFar };
 // What the scheduler knows of a buffer beyond its layout.
 struct BufferTraits {
   Locality locality = Locality::kFar;
-  bool aligned = false;         // To a cache line.
-  bool invariant = false;       // The same bytes for every slice of a fused step.
-  bool bypasses_cache = false;  // A result too large to be still in cache when it is read.
-  bool is_window = false;       // On a buffer that outlives the slices.
-  int64_t next_slice = 0;       // The bytes from here to where the next slice will be.
+  bool aligned = false;  // To a cache line.
+  int64_t period = 1;    // For how many slices of a fused step in a row it is the same bytes.
+  bool bypasses_cache = false;      // A result too large to be still in cache when it is read.
+  bool is_window = false;           // On a buffer that outlives the slices.
+  bool fetches_next_slice = false;  // Being in cache already, it can spare the time.
+  int64_t next_slice = 0;           // The bytes from here to where the next slice will be.
 };
 
 struct Source : Operand {
@@ -40,12 +42,15 @@ struct Term {
   Expr expr;
   std::vector<Source> inputs;
   AxisSet axes = 0;
-
-  bool invariant() const {
-    return !inputs.empty() &&
-           std::ranges::all_of(inputs, [](const Source& input) { return input.traits.invariant; });
-  }
 };
+
+// For how many slices in a row all of these stay the same. Of any two periods, one divides the
+// other.
+inline int64_t period_of(std::span<const Source> inputs) {
+  int64_t period = inputs.empty() ? 1 : inputs.front().traits.period;
+  for (const Source& input : inputs) period = std::min(period, input.traits.period);
+  return period;
+}
 
 // A statement in strides, with the axes that are contiguous in every operand merged.
 struct Task {
