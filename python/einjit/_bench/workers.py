@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -28,23 +29,22 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def _attempt(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, str | None]:
+    try:
+        return function(*arguments), None
+    except Exception as error:
+        first_line = str(error).strip().partition("\n")[0]
+        return None, f"{type(error).__name__}: {first_line}"
+
+
 def _serve(connection: Connection, threads: int) -> None:
     # In a group of its own, a stopped worker is hung up on by the kernel if its parent is killed.
     os.setpgid(0, 0)
     if hasattr(os, "sched_setaffinity"):  # JAX has no setting for its threads.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    while True:
-        try:
-            function, arguments = connection.recv()
-        except EOFError:
-            return
-        reply: tuple[Any, str | None]
-        try:
-            reply = (function(*arguments), None)
-        except Exception as error:
-            first_line = str(error).strip().partition("\n")[0]
-            reply = (None, f"{type(error).__name__}: {first_line}")
-        connection.send(reply)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(_attempt(*connection.recv()))
 
 
 class _Worker:
