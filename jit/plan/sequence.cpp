@@ -114,7 +114,7 @@ void SlicedStep::run(char* const* buffers, char* scratch, Turn /*turn*/) const {
   };
   for (int worker = 0; worker < threads_; ++worker) note_of(worker) = {};
   const auto run_slice = [&](int64_t slice, int worker) {
-    TileLoops::Position position;
+    TileLoops::Position position{};
     loops_.seek(position, 0, loops_.size(), slice);
     PointerArray own(windows_.size());
     for (size_t i = 0; i < windows_.size(); ++i) {

@@ -18,21 +18,24 @@ constexpr int kLookahead = 4;
 // Beyond a page, where a line lands in a cache is up to the operating system.
 constexpr double kSetPeriod = 4096;
 constexpr double kUsableL1 = 0.6;
-constexpr double kUsableL2 = 0.7;
+// What one operand may take of the first-level translation buffer.
+constexpr double kMappedPages = 48;
+constexpr double kUsableL2 = 0.8;
 // Fitted to the times of 3,200 schedules of 58 contractions on two Ice Lake cores: what moving data
 // between the first two cache levels adds to a kernel's arithmetic.
-constexpr double kScratchByteCycles = 0.005;
-constexpr double kScratchRunCycles = 1.1;
+constexpr double kScratchByteCycles = 0.002;
+constexpr double kScratchRunCycles = 0.6;
 constexpr double kArrayByteCycles = 0.02;
 constexpr double kArrayRunCycles = 1.4;
 constexpr double kArrayVectorRunCycles = 4;
 constexpr double kWrittenByteCycles = 0.05;
 constexpr double kWrittenRunCycles = 3.8;
 constexpr double kUnalignedShare = 0.15;
-constexpr double kCrowdingShare = 0.35;
+constexpr double kCrowdingShare = 0.3;
 constexpr double kPackedByteCycles = 0.07;
 constexpr double kFinishedByteCycles = 0.11;
 constexpr double kPackSlowdown = 1.3;
+constexpr double kFetchSlowdown = 1.4;
 constexpr double kTileCycles = 550;
 constexpr double kSpillingByteCycles = 0.35;
 constexpr double kSpilledByteCycles = 0.05;
@@ -110,6 +113,10 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
     for (const Source& input : task.epilogue->inputs) add_array(input, kFinishStage);
   }
   threads_ = threads_worth(candidate.least, resources.threads);
+  const int finest = finest_axis(task.output, kept_);
+  streams_ = task.output.traits.bypasses_cache && is_aligned(task.output) && finest >= 0 &&
+             task.extents[finest] * item_size(task.output.dtype) % kLineBytes == 0 &&
+             (schedule_.staged || finest == schedule_.vector_axis);
   if (schedule_.spills)
     scratch_limit_ =
         std::min({scratch_limit_, 4 * kMaxSpilledBytes, 2 * memory_.l3_bytes / threads_});
@@ -132,10 +139,10 @@ void CacheModel::add_traffic(Traffic& traffic, const Array& array, const Footpri
   if (!array.far) return;
   // A line is read before it is written, unless the store goes around the cache.
   const bool bypasses =
-      task_.output.traits.bypasses_cache &&
-      times * footprint.bytes() <
-          1.1 * task_.size(kept_) * static_cast<double>(item_size(task_.output.dtype));
-  const double bytes = footprint.bytes() * (array.is_output ? (bypasses ? 0.6 : 1.1) : 1);
+      streams_ && times * footprint.bytes() <
+                      1.1 * task_.size(kept_) * static_cast<double>(item_size(task_.output.dtype));
+  const double bytes = footprint.bytes() * (array.is_output ? (bypasses ? 0.6 : 1.1)
+                                                            : (is_fetched ? kFetchSlowdown : 1));
   traffic[is_fetched ? kLookahead : array.stage] +=
       times *
       ((bytes / memory_.far_bytes_per_cycle) + (footprint.runs * memory_.far_cycles_per_run));
@@ -150,7 +157,7 @@ double CacheModel::sum_stages(double compute, const Traffic& moving,
   for (int i = 0; i < 2; ++i) {
     if (packs[i] > 0) cycles += (kPackSlowdown * candidate_.pack_cycles[i] * packs[i]) + moving[i];
   }
-  return cycles + overlap(candidate_.finish_cycles, moving[kFinishStage]);
+  return cycles + (kPackSlowdown * candidate_.finish_cycles) + moving[kFinishStage];
 }
 
 double CacheModel::least_cycles() const {
@@ -200,6 +207,10 @@ double CacheModel::room_needed(const Tile& tile) const {
       reused += panel.model.within(sweep_of(tile, panel).between_uses).bytes();
     return reused / (kUsableL2 * memory_.l2_bytes);
   }
+  const std::vector<int>& order = schedule_.tile_order;
+  const auto fastest =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return tile.counts[axis] > 1; });
+  const bool folds_inside = schedule_.staged && tile.fold_tiles > 1;
   double bytes = scratch_bytes(tile);
   for (const Array& array : arrays_) {
     const Footprint footprint = array.model.within(tile.extents);
@@ -207,10 +218,15 @@ double CacheModel::room_needed(const Tile& tile) const {
     if (is_panel)
       bytes += array.model.axes() != task_.all_axes() ? footprint.room(kSetPeriod)
                                                       : footprint.bytes() / 2;
-    if (array.far && schedule_.looks_ahead) {
-      bytes += footprint.room(kSetPeriod) * (array.is_output && !schedule_.staged ? 2 : 1);
+    // An array that stays for several tiles is fetched too seldom to crowd the others.
+    const bool stays = folds_inside
+                           ? array.stage == kFinishStage
+                           : fastest != order.rend() && !has(array.model.axes(), *fastest) &&
+                                 tile.counts[*fastest] >= 6;
+    if (array.far && schedule_.looks_ahead && !stays) {
+      bytes += footprint.room(kSetPeriod) * (array.is_output && !schedule_.staged ? 1.5 : 1);
     } else if (!is_panel) {
-      bytes += footprint.bytes() / 4;
+      bytes += footprint.bytes() / (stays ? 16 : 4);
     }
   }
   return bytes / (kUsableL2 * memory_.l2_bytes);
@@ -221,14 +237,16 @@ double CacheModel::room_needed(const Tile& tile) const {
 double CacheModel::refill_cycles(const Tile& tile, const Panel& panel) const {
   const auto [between_uses, passes, slivers, reused] = sweep_of(tile, panel);
   const Footprint read = panel.model.within(tile.sliver);
-  const double per_array_run = panel.holds_vectors ? kArrayVectorRunCycles : kArrayRunCycles;
+  const double per_array_run =
+      panel.holds_vectors || read.pages > kMappedPages ? kArrayVectorRunCycles : kArrayRunCycles;
   const double per_run = panel.is_scratch ? kScratchRunCycles : per_array_run;
   const double per_byte =
       panel.holds_vectors && !panel.is_scratch ? kArrayByteCycles : kScratchByteCycles;
   if (!reused)
     return (panel.model.within(tile.extents).bytes() * per_byte) +
            (schedule_.looks_ahead ? slivers * read.runs * per_run : 0);
-  if (panel.model.within(between_uses).room(kSetPeriod) <= kUsableL1 * memory_.l1_bytes) {
+  const Footprint kept = panel.model.within(between_uses);
+  if (kept.room(kSetPeriod) <= kUsableL1 * memory_.l1_bytes && kept.pages <= kMappedPages) {
     return (panel.model.within(tile.extents).bytes() * per_byte) + (slivers * read.runs * per_run);
   }
   return passes * read.runs * ((std::max<double>(read.run_bytes, kLineBytes) * per_byte) + per_run);
@@ -246,8 +264,7 @@ double CacheModel::arithmetic_cycles() const {
 }
 
 double CacheModel::compute_cycles(const Tile& tile, double room) const {
-  double writing =
-      task_.size(kept_) * static_cast<double>(item_size(task_.dtype())) * kWrittenByteCycles;
+  double writing = partial_bytes() * kWrittenByteCycles;
   if (!schedule_.staged) {
     double slivers = 1;
     for_each_axis(kept_, [&](int axis) {
@@ -260,7 +277,7 @@ double CacheModel::compute_cycles(const Tile& tile, double room) const {
   // Sums after the first are added to what the output holds.
   const double adding = 1.3 * candidate_.store_cycles * (tile.fold_tiles - 1);
   const double crowding =
-      kCrowdingShare * candidate_.fold_cycles * std::clamp(room - 0.5, 0.0, 0.5);
+      kCrowdingShare * candidate_.fold_cycles * std::clamp(room - 0.6, 0.0, 0.4);
   return arithmetic_cycles() + adding + crowding + tile.refill_cycles + (writing * tile.fold_tiles);
 }
 
@@ -339,7 +356,13 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
   for (int i = 0; i < inner_loops; ++i) inner_tiles *= tile.counts[order[order.size() - 1 - i]];
   double tasks = tile.tiles / tile.fold_tiles / inner_tiles;
   if (tasks < 6.0 * threads_) {
-    const double shares = threads_ / std::gcd(static_cast<int64_t>(tasks), int64_t{threads_});
+    auto shares =
+        static_cast<double>(threads_ / std::gcd(static_cast<int64_t>(tasks), int64_t{threads_}));
+    // A further share of a sum costs only its partial result.
+    const double room = std::min(memory_.l2_bytes, scratch_limit_ / 4) * threads_ / partial_bytes();
+    while (split && tasks * shares < 4.0 * threads_ &&
+           2 * shares <= std::min(room, tile.fold_tiles / 8))
+      shares *= 2;
     (split ? shape.splits : shape.parts) =
         static_cast<int64_t>(std::min(shares, split ? tile.fold_tiles : inner_tiles));
   }
@@ -358,8 +381,7 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
   shape.cycles =
       (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.12) * unevenness) + kForkCycles;
   if (shape.splits > 1)
-    shape.cycles += kCallCycles + (task_.size(kept_) *
-                                   static_cast<double>(item_size(task_.dtype()) * shape.splits) /
+    shape.cycles += kCallCycles + (partial_bytes() * static_cast<double>(shape.splits) /
                                    memory_.far_bytes_per_cycle);
   return shape;
 }
@@ -385,8 +407,7 @@ CacheModel::Estimate CacheModel::estimate(const Dims& extents) const {
   };
   if (tile.fold_tiles > 1) {
     if (inner_class_loops_ > 0) consider(share_out(tile, compute, inner_class_loops_, false));
-    const double partial_bytes = task_.size(kept_) * static_cast<double>(item_size(task_.dtype()));
-    if (threads_ > 1 && partial_bytes <= std::min(memory_.l2_bytes, scratch_limit_ / 4))
+    if (threads_ > 1 && partial_bytes() <= std::min(memory_.l2_bytes, scratch_limit_ / 4))
       consider(share_out(tile, compute, 0, true));
   }
   best.excess = std::max({room, 4 * scratch_bytes(tile) / scratch_limit_,

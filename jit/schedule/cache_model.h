@@ -55,6 +55,9 @@ class CacheModel {
   bool spills(double bytes) const {
     return schedule_.spills && bytes > kSpillingShare * memory_.l2_bytes;
   }
+  double partial_bytes() const {
+    return task_.size(kept_) * static_cast<double>(item_size(task_.dtype()));
+  }
   Sweep sweep_of(const Tile& tile, const Panel& panel) const;
   double scratch_bytes(const Tile& tile) const;
   double arithmetic_cycles() const;
@@ -74,6 +77,7 @@ class CacheModel {
   Memory memory_;
   double scratch_limit_;
   int threads_ = 1;
+  bool streams_ = false;  // Whether the output can be stored around the cache.
   int inner_class_loops_ = 0;
   AxisSet kept_;
   std::vector<Array> arrays_;

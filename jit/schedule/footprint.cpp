@@ -36,6 +36,8 @@ Footprint FootprintModel::within(const Box& box) const {
       footprint.run_bytes += (count - 1) * step.stride;
     } else {
       footprint.runs *= count;
+      footprint.pages =
+          std::min(footprint.pages * count, footprint.pages + (count * step.stride / 4096));
       footprint.alignment = std::min(footprint.alignment, step.alignment);
     }
   }

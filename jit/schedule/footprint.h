@@ -13,6 +13,7 @@ using Box = std::array<double, 64>;  // An extent per axis.
 struct Footprint {
   double runs = 1;
   double run_bytes = 0;
+  double pages = 1;
   double alignment = 1e18;  // The largest power of two that divides all distances between runs.
 
   double bytes() const { return runs * run_bytes; }

@@ -208,7 +208,9 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
           (waste * (group / 2.0 + (run < group ? 1 : 0.5) * (1.0 * count / group - 1)) - shuffles);
     }
   }
-  (is_store ? counts.stores : counts.loads) += vectors * accesses;
+  // Stores to a line at a time are quick, and scattered ones are not.
+  (is_store ? counts.stores : counts.loads) +=
+      vectors * accesses * (is_store && stream.strided ? 1.5 : 1);
   counts.shuffles += vectors * shuffles;
   counts.arithmetic += vectors * stream.conversions;
   if (!stream.far && (stream.is_scratch || vector_axis_ < 0 || !has(stream.axes, vector_axis_)))

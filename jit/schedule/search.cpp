@@ -69,7 +69,7 @@ class Search {
     };
     for (Candidate& candidate : candidates) {
       const double least = candidate.least / threads_worth(candidate.least, resources_.threads);
-      if (std::isfinite(best) && (effort_.left() <= 0 || least >= best * (wanted > 1 ? 1.5 : 0.98)))
+      if (std::isfinite(best) && (effort_.left() <= 0 || least >= best * (wanted > 1 ? 1.5 : 0.99)))
         break;
       block(candidate);
     }
