@@ -29,9 +29,10 @@ Value complex_product(VectorCode& code, Value a, Value b) {
   return code.op(Opcode::kFmaddsub, code.op(Opcode::kRepeatEven, a), b, cross);
 }
 
-// The processor's max and min give their second argument when either is NaN.
+// The processor's max and min give their second argument when either is NaN, and of two
+// zeros, as NumPy does.
 Value extremum(VectorCode& code, Opcode opcode, Value a, Value b) {
-  return code.select(Compare::kUnordered, b, b, b, code.op(opcode, b, a));
+  return code.select(Compare::kUnordered, a, a, a, code.op(opcode, a, b));
 }
 
 std::optional<Compare> comparison_of(const ExprNode& node) {
@@ -96,7 +97,7 @@ Value apply_numeric(VectorCode& code, const ExprNode& node, const std::array<Val
     case kRound:
       return code.round(a, Rounding::kNearest);
     case kRelu:
-      return code.max(code.zero(), a);
+      return code.add(code.max(code.zero(), a), code.zero());  // The sum turns -0 into 0.
     case kConj:
       return complex ? code.bit_xor(a, complex_constant(code, {0.0, -0.0})) : a;
     case kReal:
@@ -177,7 +178,7 @@ Value fold_identity(VectorCode& code, Fold fold, bool complex) {
 Value fold_pair(VectorCode& code, Fold fold, bool complex, Value a, Value b) {
   if (fold == Fold::kSum) return code.add(a, b);
   if (fold == Fold::kProduct) return complex ? complex_product(code, a, b) : code.mul(a, b);
-  return extremum(code, fold == Fold::kMax ? Opcode::kMax : Opcode::kMin, a, b);
+  return extremum(code, fold == Fold::kMax ? Opcode::kMax : Opcode::kMin, b, a);
 }
 
 Value join_complex_product(VectorCode& code, Value by_real, Value by_imaginary) {
