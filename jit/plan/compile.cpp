@@ -154,16 +154,18 @@ PlanPtr finish_within_limit(const Program& program, const PlanRequest& request, 
                             size_t outputs, double naive_flops) {
   const auto limit = static_cast<double>(*request.memory_limit);
   int64_t least = 0;
-  for (const double share : {0.85, 0.6, 0.3}) {
+  for (const double share : {0.85, 0.6, 0.3, 0.3}) {
     Program sliced = program;
     slice_to_fit(sliced, static_cast<int64_t>(std::min(share * limit, 1e18)));
     trace("slicing", sliced);
-    planning.resources.scratch_bytes = (1 - share) * limit / planning.resources.threads;
+    planning.resources.scratch_bytes =
+        std::max<double>((1 - share) * limit / planning.resources.threads, kLineBytes);
     PlanPtr plan = finish(std::move(sliced), request, planning, outputs, naive_flops);
     least = plan->summary().peak_bytes;
     if (least <= *request.memory_limit) return plan;
     planning.fuse = false;
     if (share < 0.8) planning.resources.threads = 1;
+    planning.resources.frugal = share < 0.5;
   }
   throw MemoryError(concat("memory_limit is too small: it allows ", format_bytes(limit),
                            ", and the leanest plan takes ",

@@ -39,7 +39,7 @@ Launch::Launch(const Task& task, const Schedule& schedule, int64_t split_stride)
   if (stages_.back().variants.front().streaming)
     std::erase_if(fetches_,
                   [&](const Fetch& fetch) { return fetch.slot.buffer == task.output.buffer; });
-  kernel_scratch_at_ = kHeaderBytes + staging.scratch_bytes;
+  kernel_scratch_at_ = staging.scratch_bytes > 0 ? kHeaderBytes + staging.scratch_bytes : 0;
   table_at_ = kernel_scratch_at_ + round_up(kernel_scratch_bytes_, kLineBytes);
   int64_t entries = 2 * lookahead_entries_;
   for (const Fetch& fetch : fetches_) entries += fetch.region.pieces();

@@ -42,6 +42,7 @@ inline constexpr int64_t kTilesPerWidening = 128;
 struct Resources {
   int threads = 1;
   double scratch_bytes = 1e18;  // Per thread.
+  bool frugal = false;          // Take scratch memory only where nothing runs without it.
   bool onednn = false;          // Use it wherever it can run the step.
   bool may_use_onednn = false;
   double repeats = 1;  // How often the task runs per call.

@@ -183,9 +183,10 @@ class Search {
   std::vector<Outline> outlines() const {
     std::array<bool, 2> may_pack = must_pack_;
     for (size_t i = 0; i < task_.factors.size() && task_.factors.size() == 2; ++i) {
-      may_pack[i] = may_pack[i] || task_.size(task_.all_axes() & ~task_.factors[i].axes) >= 4;
+      may_pack[i] = may_pack[i] || (!resources_.frugal &&
+                                    task_.size(task_.all_axes() & ~task_.factors[i].axes) >= 4);
     }
-    const bool may_stage = must_stage_ || task_.size(task_.folded) >= 4;
+    const bool may_stage = must_stage_ || (!resources_.frugal && task_.size(task_.folded) >= 4);
     std::vector<Outline> list;
     for (const int axis : vector_axes()) {
       for (int bits = 0; bits < 8; ++bits) {
@@ -304,6 +305,19 @@ class Search {
     }
   }
 
+  // Under a tight memory limit, a cache tile may have to be smaller than a register tile.
+  void fit_unit(Candidate& candidate) const {
+    Schedule smallest = candidate.schedule;
+    smallest.tile = candidate.unit;
+    while (static_cast<double>(stages_of(task_, smallest).scratch_bytes) >
+           resources_.scratch_bytes / 2) {
+      int64_t& longest = *std::ranges::max_element(smallest.tile);
+      if (longest == 1) break;
+      longest = ceil_div(longest, 2);
+    }
+    candidate.unit = std::move(smallest.tile);
+  }
+
   Candidate cost_of(Schedule outline) {
     Candidate candidate{.schedule = std::move(outline),
                         .block = Dims(task_.rank(), 1),
@@ -312,8 +326,8 @@ class Search {
     set_orders(schedule, streaming_options().front());
     schedule.tile = task_.extents;
     schedule.brief = cycles_ > kTinyCycles && cycles_ < kBriefCycles;
-    schedule.looks_ahead =
-        is_generated(task_) && !schedule.onednn && cycles_ >= kBriefCycles && reuses_operands();
+    schedule.looks_ahead = is_generated(task_) && !schedule.onednn && cycles_ >= kBriefCycles &&
+                           reuses_operands() && !resources_.frugal;
     int factor = schedule.packed[0] ? 0 : 1;
     for (const Stage& stage : stages_of(task_, schedule).stages) {
       effort_.spend(kStageCycles);
@@ -335,6 +349,7 @@ class Search {
         spread_block(candidate, stage, nest, axis, tiled.block(axis));
       schedule.onednn = schedule.onednn && has_onednn_form(nest.nest);
     }
+    if (resources_.frugal && task_.rank() > 0) fit_unit(candidate);
     bound_cycles(task_, candidate);
     return candidate;
   }

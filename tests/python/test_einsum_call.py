@@ -109,6 +109,24 @@ def test_memory_limit_is_met():
     assert einsum(equation, *edges, memory_limit=float(limit)) == 60**4 / 64
 
 
+@pytest.mark.parametrize(
+    ("equation", "dtype", "limit"),
+    [
+        ("ij,jk->ik", "f4", 0),
+        ("ij->", "f4", 0),
+        ("ij,jk->ik", "f2", 1000),
+        ("ij,ji,ij->", ">u2", 4000),
+        ("ij,jk,kl->il", "f8", 4000),
+    ],
+)
+def test_a_tiny_memory_limit_is_met(equation, dtype, limit):
+    operands = [np.random.default_rng(0).integers(0, 2, (150, 150)).astype(dtype)]
+    operands *= equation.count(",") + 1
+    assert einjit.explain(equation, *operands, memory_limit=limit).peak_bytes <= limit
+    expected = np.einsum(equation, *operands, optimize=True)
+    assert_array_equal(einsum(equation, *operands, memory_limit=limit), expected)
+
+
 @pytest.mark.parametrize("labels", [(52, 1000, 7), (2**62, 2**70, 0), np.array([9, 99, 3])])
 def test_any_integer_is_a_label(labels):
     i, j, k = labels
