@@ -45,6 +45,10 @@ def check_special_values(mode, dtype, **options):
     (actual,) = pointwise(mode, **options)(*inputs)
     tolerance = 5 * np.finfo(dtype).eps
     np.testing.assert_allclose(actual, expected, tolerance, tiny, err_msg=mode, strict=True)
+    if mode in ("max", "min", "relu"):
+        first, second = inputs if mode != "relu" else (inputs[0], np.zeros_like(actual))
+        ties = first == second
+        np.testing.assert_array_equal(np.signbit(actual[ties]), np.signbit(second[ties]), mode)
 
 
 @each_way
