@@ -1,9 +1,10 @@
 // The two walks over a graph: inference, and the reference interpreter.
+#include "core/walk.h"
+
 #include <algorithm>
 #include <utility>
 
 #include "core/error.h"
-#include "core/graph.h"
 #include "core/interrupt.h"
 
 namespace einjit {
@@ -146,13 +147,19 @@ std::vector<ValueInfo> infer_graph(const Graph& graph, std::span<const ValueInfo
 }
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const View> inputs) {
+  return interpret_altered(graph, inputs, [](ValueId, Tensor value) { return value; });
+}
+
+std::vector<Tensor> interpret_altered(const Graph& graph, std::span<const View> inputs,
+                                      const std::function<Tensor(ValueId, Tensor)>& alter) {
   std::vector<ValueInfo> given;
   for (const View& input : inputs) given.push_back({input.layout.dtype, input.layout.shape});
   std::vector<ValueInfo> infos = infer_inputs(graph, given);
   std::vector<Tensor> values(graph.nodes.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const DType dtype = infos[graph.inputs[i]].dtype;
-    values[graph.inputs[i]] = Tensor::copy_of(inputs[i], dtype).as(carrier_of(dtype));
+    values[graph.inputs[i]] =
+        alter(graph.inputs[i], Tensor::copy_of(inputs[i], dtype).as(carrier_of(dtype)));
   }
   std::vector<int> readers = count_readers(graph);
   for (size_t id = 0; id < graph.nodes.size(); ++id) {
@@ -164,7 +171,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const View> inputs) 
       arguments.push_back(--readers[input] == 0 ? std::move(values[input]) : values[input]);
     }
     infos[id] = infer_from_values(graph, node, arguments, infos);
-    values[id] = node.op->evaluate(arguments, infos[id]);
+    values[id] = alter(static_cast<ValueId>(id), node.op->evaluate(arguments, infos[id]));
   }
   std::vector<Tensor> outputs;
   for (const ValueId output : graph.outputs) {

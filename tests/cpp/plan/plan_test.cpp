@@ -3,10 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <limits>
 #include <random>
 
+#include "core/error.h"
 #include "jit/engine.h"
 #include "jit/plan/arena.h"
+#include "jit/plan/checked_plan.h"
 #include "jit/runtime/config.h"
 
 namespace einjit::jit {
@@ -96,6 +99,44 @@ TEST(Plan, AChainAlongALongAxisNeverHoldsItsIntermediate) {
   const PlanPtr plan = call.plan();
   EXPECT_EQ(plan->steps().size(), 1);
   EXPECT_LT(plan->summary().peak_bytes, 4 * cpu().l2_bytes);
+}
+
+// Gives one number, whatever the inputs.
+class Answer final : public Plan {
+ public:
+  explicit Answer(float value) : value_(value) {
+    summary_.outputs = {dense_layout(DType::kFloat32, {})};
+  }
+  void run(char* const* /*inputs*/, char* const* outputs) const override {
+    std::memcpy(outputs[0], &value_, sizeof(value_));
+  }
+  std::vector<double> profile(char* const* /*inputs*/, char* const* /*outputs*/) const override {
+    return {};
+  }
+  std::vector<StepReport> steps() const override { return {}; }
+
+ private:
+  float value_;
+};
+
+void check_dot(std::array<float, 3> a, std::array<float, 3> b, float answer) {
+  const Layout layout = dense_layout(DType::kFloat32, {3});
+  const GraphPtr graph =
+      einsum_graph(bind_ranks(parse_equation("i,i->"), std::nullopt), DType::kFloat32);
+  const std::array inputs = {reinterpret_cast<char*>(a.data()), reinterpret_cast<char*>(b.data())};
+  char* const output = reinterpret_cast<char*>(&answer);
+  with_checks(std::make_shared<Answer>(answer), graph, {.inputs = {layout, layout}})
+      ->run(inputs.data(), &output);
+}
+
+TEST(CheckedPlan, RaisesForWhatRoundingDoesNotExplain) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  EXPECT_NO_THROW(check_dot({1, 2, 3}, {1, 1, 1}, 6.00001F));
+  EXPECT_NO_THROW(check_dot({0x1p30, 1, -0x1p30}, {1, 1, 1}, 0));
+  EXPECT_THROW(check_dot({1, 2, 3}, {1, 1, 1}, 6.01F), InternalError);
+  EXPECT_THROW(check_dot({1e9, 2, 3}, {0, 1, 1}, 6), InternalError);
+  EXPECT_THROW(check_dot({1, 2, 3}, {1, 1, 1}, kInfinity), InternalError);
+  EXPECT_THROW(check_dot({kInfinity, 2, 3}, {1, 1, 1}, -kInfinity), InternalError);
 }
 
 TEST(Arena, ReusesAndJoinsWhatIsReleased) {
