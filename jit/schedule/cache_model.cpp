@@ -36,6 +36,7 @@ constexpr double kPackedByteCycles = 0.07;
 constexpr double kFinishedByteCycles = 0.11;
 constexpr double kPackSlowdown = 1.3;
 constexpr double kFetchSlowdown = 1.4;
+constexpr double kOneDnnCallCycles = 8000;
 constexpr double kTileCycles = 550;
 constexpr double kSpillingByteCycles = 0.35;
 constexpr double kSpilledByteCycles = 0.05;
@@ -344,6 +345,10 @@ double CacheModel::total_cycles(const Tile& tile, double compute, const Estimate
   // Refills and prefetches wait for the same few buffers.
   if (moving[kLookahead] > 0)
     moving[kLookahead] += std::min(tile.refill_cycles, moving[kLookahead]);
+  // oneDNN packs the operands again in each call.
+  if (schedule_.onednn)
+    compute += tile.tiles * (kOneDnnCallCycles + (0.5 * (tile.size(task_.factors[0].axes) +
+                                                         tile.size(task_.factors[1].axes))));
   return sum_stages(compute, moving, packs) + (task_.output.traits.is_window ? 0 : first_tiles) +
          (tile.tiles * overhead);
 }
@@ -376,7 +381,11 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
   if (threads_ == 1) return shape;
   const double pieces = split ? tile.fold_tiles : inner_tiles;
   const auto shares = static_cast<double>(shape.parts * shape.splits);
-  const double unevenness = std::ceil(pieces / shares) * shares / pieces;
+  // With few tasks, the threads that have only remainders wait for the others.
+  const double raggedness =
+      (tile.size(kept_) * tile.tiles / tile.fold_tiles / task_.size(kept_)) - 1;
+  const double unevenness = std::ceil(pieces / shares) * shares / pieces *
+                            (1 + (raggedness * std::min(1.0, 2 * threads_ / tasks)));
   // Threads seldom run at one speed, and small tasks even that out.
   shape.cycles =
       (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.12) * unevenness) + kForkCycles;

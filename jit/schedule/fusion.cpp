@@ -191,52 +191,66 @@ class Fuser {
     double gain = 0;  // Cycles saved.
   };
 
-  void add_options(SliceGroup group, std::vector<Option>& options) const {
-    double apart = 0;
+  // What the members cost as steps of their own.
+  struct Apart {
+    double cycles = 0;
     double single_threaded = 0;
-    int contractions = 0;
+    double shared_bytes = 0;
+    bool is_one_pass = true;  // No member reuses its operands as a matrix product does.
+  };
+
+  Apart apart(const SliceGroup& group) const {
+    Apart total{.shared_bytes = shared_bytes(group)};
     for (const int member : group.statements) {
       const StepDraft& step = steps_[member];
-      apart += step.cycles;
-      single_threaded += step.cycles * step.schedule.threads;
-      contractions += step.task.factors.size() == 2 && step.task.folded != 0 &&
-                              step.task.factors[0].axes != step.task.factors[1].axes
-                          ? 1
-                          : 0;
+      const std::vector<Term>& factors = step.task.factors;
+      total.cycles += step.cycles;
+      total.single_threaded += step.cycles * step.schedule.threads;
+      if (factors.size() == 2 && step.task.folded != 0 && factors[0].axes != factors[1].axes)
+        total.is_one_pass = false;
     }
-    const double bytes = shared_bytes(group);
-    const bool is_one_pass = contractions == 0;
-    if (!is_one_pass && locality_of(bytes) == Locality::kNear) return;
-    std::ranges::stable_sort(
-        group.axes, {}, [&](const Slicing::Axis& axis) { return cost_of_slicing(group, axis); });
-    group.threads = threads_worth(single_threaded, planning_.resources.threads);
     // Memory that is never needed is worth something beyond the time that the model sees.
-    const double bonus =
-        (is_one_pass ? 0.3 * apart + 1000 : 0) + (bytes > 8 * memory_.l2_bytes ? 0.12 * apart : 0);
+    if (total.is_one_pass) total.cycles = (1.3 * total.cycles) + 1000;
+    if (total.shared_bytes > 8 * memory_.l2_bytes) total.cycles *= 1.12;
+    return total;
+  }
 
+  // Tries slices of several sizes, cut along the group's axes in their order.
+  void add_sizes(const SliceGroup& group, const Apart& unfused,
+                 std::vector<Option>& options) const {
     Planning quickly = planning_;
     quickly.choices = nullptr;
     quickly.optimise = false;
     quickly.care /= 16;
     const double fewest = group.threads > 1 ? 2.0 * group.threads : 1;
+    const double l2 = memory_.l2_bytes;
     double previous = 0;
-    for (const double room : {0.5 * memory_.l1_bytes, memory_.l2_bytes / 8, memory_.l2_bytes / 2.5,
-                              1.5 * memory_.l2_bytes, 4 * memory_.l2_bytes}) {
-      const double slices = std::max(bytes / room, fewest);
-      if (slices == std::exchange(previous, slices) || room > planning_.resources.scratch_bytes / 2)
-        continue;
-      SliceGroup cut = cut_into(group, slices);
-      double count = 1;
+    for (const double room : {0.5 * memory_.l1_bytes, l2 / 8, l2 / 2.5, 1.5 * l2, 4 * l2}) {
+      SliceGroup cut = cut_into(group, std::max(unfused.shared_bytes / room, fewest));
+      double bytes = unfused.shared_bytes;
       for (const Slicing::Axis& axis : cut.axes)
-        count *= static_cast<double>(axis.extent) / static_cast<double>(axis.step);
-      if (bytes / count > planning_.resources.scratch_bytes / 2) continue;
-      const double cycles = draft_slices(scope_, uses_, cut, quickly).cycles;
+        bytes *= static_cast<double>(axis.step) / static_cast<double>(axis.extent);
+      if (bytes == std::exchange(previous, bytes) || bytes > planning_.resources.scratch_bytes / 2)
+        continue;
       // The next slice is fetched during this one, and both must fit.
-      const double crowding =
-          is_one_pass ? 0.2 * std::min(1.0, bytes / count / memory_.l2_bytes) : 0;
-      const double gain = apart + bonus - (cycles * (1 + crowding));
-      options.push_back({std::move(cut), gain});
+      const double crowding = unfused.is_one_pass ? 0.2 * std::min(1.0, bytes / l2) : 0;
+      const double cycles = draft_slices(scope_, uses_, cut, quickly).cycles * (1 + crowding);
+      options.push_back({std::move(cut), unfused.cycles - cycles});
     }
+  }
+
+  void add_options(SliceGroup group, std::vector<Option>& options) const {
+    const Apart unfused = apart(group);
+    if (!unfused.is_one_pass && locality_of(unfused.shared_bytes) == Locality::kNear) return;
+    group.threads = threads_worth(unfused.single_threaded, planning_.resources.threads);
+    std::ranges::stable_sort(
+        group.axes, {}, [&](const Slicing::Axis& axis) { return cost_of_slicing(group, axis); });
+    add_sizes(group, unfused, options);
+    // Even the innermost axis leaves long runs, when it is long enough.
+    const auto longest = std::ranges::max_element(group.axes, {}, &Slicing::Axis::extent);
+    if (longest->extent < 8 * group.axes.front().extent || unfused.is_one_pass) return;
+    std::rotate(group.axes.begin(), longest, longest + 1);
+    add_sizes(group, unfused, options);
   }
 
   std::optional<StepDraft> fuse_up_to(int last) const {

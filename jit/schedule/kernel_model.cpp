@@ -67,6 +67,7 @@ struct KernelModel::Counts {
   double arithmetic = 0;
   double shuffles = 0;
   double loads = 0;
+  double vector_loads = 0;  // Those of the loads that are no broadcast.
   double stores = 0;
   double scalar = 0;
 };
@@ -211,14 +212,18 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   // Stores to a line at a time are quick, and scattered ones are not.
   (is_store ? counts.stores : counts.loads) +=
       vectors * accesses * (is_store && stream.strided ? 1.5 : 1);
+  const bool holds_vectors = vector_axis_ >= 0 && has(stream.axes, vector_axis_);
+  if (holds_vectors && !is_store) counts.vector_loads += vectors;
   counts.shuffles += vectors * shuffles;
   counts.arithmetic += vectors * stream.conversions;
-  if (!stream.far && (stream.is_scratch || vector_axis_ < 0 || !has(stream.axes, vector_axis_)))
-    return;
+  if (!stream.far && (stream.is_scratch || !holds_vectors)) return;
   // Each row is prefetched, and many rows at once are more than the hardware can follow.
   double rows = unrolling.product(stream.coarse_axes & ~folded_);
   if (vector_axis_ >= 0 && has(stream.coarse_axes, vector_axis_)) rows *= lanes_;
   counts.loads += stream.far ? rows : 0;
+  // Memory delivers most to a few streams at once.
+  if (stream.far && holds_vectors && has(folded_, vector_axis_))
+    counts.scalar += vectors * std::max(0.0, 4 - rows);
   if (!accumulates()) counts.scalar += 2 * (rows - 1);
   counts.scalar += (stream.far ? 0.5 : 0.1) * vectors * std::max(0.0, rows - 8);
 }
@@ -231,7 +236,8 @@ double KernelModel::cycles(const Counts& counts) const {
   const double bound =
       std::max({(counts.arithmetic + shared) / unit_.operations_per_cycle, counts.shuffles,
                 counts.loads / kLoadsPerCycle, counts.stores, issued / kIssueWidth});
-  return bound + (0.2 * counts.loads) + (0.1 * counts.scalar) + (0.5 * counts.stores);
+  return bound + (0.18 * counts.loads) + (0.15 * counts.vector_loads) + (0.1 * counts.scalar) +
+         (0.5 * counts.stores);
 }
 
 KernelCost KernelModel::cost(const Unrolling& unrolling) const {

@@ -87,8 +87,9 @@ class TileSearch {
              (model_.reuses(first) & ~model_.reuses(axis)) != 0;
     });
     for (const int most : {room, 4, 3, 2}) {
-      if (most != room && (most > room || most >= model_.steps(first) ||
-                           !(has_partner || (most == 4 && has(transposing_, first)))))
+      if (most != room &&
+          (most > room || most >= model_.steps(first) ||
+           !(has_partner || (most == 4 && (has(transposing_, first) || model_.folded() != 0)))))
         continue;
       Unrolling unrolling = base;
       if (!fill(unrolling, first, most)) continue;
