@@ -169,8 +169,10 @@ bool KernelModel::fits_registers(const Unrolling& unrolling) const {
     if (slowest < 0 || slowest == vector_axis_ || (axis != vector_axis_ && axis < slowest))
       slowest = axis;
   }
-  int needed =
-      (unrolling.product(~folded_) * unrolling.partial_sums * sums_per_point_) + sums_per_point_;
+  const int sums = unrolling.product(~folded_) * unrolling.partial_sums * sums_per_point_;
+  // A selection takes four arguments and, on AVX2, a mask.
+  if (operations_ > 0 && sums + 5 > unit_.registers) return false;
+  int needed = sums + sums_per_point_;
   if (operations_ > 0 || nest_.fold != Fold::kSum)
     needed += interleave() > 1 ? 4 * interleave() : 2;
   for (const Stream& input : inputs_) {

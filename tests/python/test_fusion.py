@@ -1,5 +1,9 @@
 """Bodies as frameworks write them: their values, and how many steps and bytes they take."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -197,3 +201,15 @@ def test_softplus_with_a_gradient_of_its_own(level):
     (y,), pullback = einjit.vjp(softplus, x)
     assert_close(y, np.logaddexp(x, 0))
     assert_close(pullback((np.ones_like(x),))[0], 0.5 + 0.5 * np.tanh(x / 2))
+
+
+def test_a_folded_selection_fits_sixteen_registers():
+    script = """
+import numpy as np, einjit
+shapes = (24, 64), (24, 1), (64,)
+plain = einjit.explain(einjit.jit(lambda x, r, c: (x + r + c).sum(1)), *shapes)
+chosen = einjit.explain(einjit.jit(lambda x, r, c: np.where(x, r, c).sum(1)), *shapes)
+assert {step.backend for step in chosen.steps} == {step.backend for step in plain.steps}
+"""
+    environment = {**os.environ, "EINJIT_ISA": "avx2"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=60)
