@@ -361,8 +361,8 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
   for (int i = 0; i < inner_loops; ++i) inner_tiles *= tile.counts[order[order.size() - 1 - i]];
   double tasks = tile.tiles / tile.fold_tiles / inner_tiles;
   if (tasks < 6.0 * threads_) {
-    auto shares =
-        static_cast<double>(threads_ / std::gcd(static_cast<int64_t>(tasks), int64_t{threads_}));
+    const int64_t common = std::gcd(static_cast<int64_t>(tasks), int64_t{threads_});
+    double shares = threads_ / static_cast<double>(common);
     // A further share of a sum costs only its partial result.
     const double room = std::min(memory_.l2_bytes, scratch_limit_ / 4) * threads_ / partial_bytes();
     while (split && tasks * shares < 4.0 * threads_ &&

@@ -20,7 +20,7 @@ class CacheModel {
 
   CacheModel(const Task& task, const Candidate& candidate, Resources resources);
 
-  Estimate estimate(const Dims& tile) const;
+  Estimate estimate(const Dims& extents) const;
   double least_cycles() const;
   int threads() const { return threads_; }
 
