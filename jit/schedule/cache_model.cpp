@@ -142,8 +142,9 @@ void CacheModel::add_traffic(Traffic& traffic, const Array& array, const Footpri
   const bool bypasses =
       streams_ && times * footprint.bytes() <
                       1.1 * task_.size(kept_) * static_cast<double>(item_size(task_.output.dtype));
-  const double bytes = footprint.bytes() * (array.is_output ? (bypasses ? 0.6 : 1.1)
-                                                            : (is_fetched ? kFetchSlowdown : 1));
+  const double bytes =
+      footprint.bytes() * (array.is_output ? (bypasses ? 0.6 : 1.1)
+                                           : (is_fetched || schedule_.spills ? kFetchSlowdown : 1));
   traffic[is_fetched ? kLookahead : array.stage] +=
       times *
       ((bytes / memory_.far_bytes_per_cycle) + (footprint.runs * memory_.far_cycles_per_run));

@@ -13,6 +13,7 @@ namespace einjit::jit {
 namespace {
 
 constexpr int kSchedulesToTune = 6;
+constexpr double kCyclesWorthRedrafting = 2e5;
 
 Schedule tuned_schedule(const Task& task, const Planning& planning) {
   Effort effort(1e8);
@@ -63,12 +64,34 @@ std::vector<StepDraft> draft_in_order(const Scope& scope, const Planning& planni
   return steps;
 }
 
+// Steps are drafted roughly at first, since the care spent on one that is then fused is lost.
+std::vector<StepDraft> draft_fused(const Scope& scope, const Planning& planning) {
+  std::vector<StepDraft> steps =
+      fuse_steps(scope, draft_in_order(scope, planning.roughly()), planning);
+  for (StepDraft& step : steps) {
+    const bool is_tuned = planning.choices != nullptr && planning.choices->exploring();
+    if (!step.slices && (step.cycles > kCyclesWorthRedrafting || is_tuned))
+      step = draft_statement(scope, step.statements.front(), planning);
+  }
+  return steps;
+}
+
 }  // namespace
+
+Planning Planning::roughly() const {
+  Planning rough = *this;
+  rough.choices = nullptr;
+  rough.optimise = false;
+  rough.care /= 16;
+
+  return rough;
+}
 
 double Planning::allowance(double cycles) const {
   const double stake = cycles * resources.repeats / resources.threads;
   // A long run is usually one of many, and beside it the planning is hardly felt.
-  return care * std::min(9e4 + (stake * std::clamp(stake / 4e6, 0.1, 0.7)), 6e7);
+  return (6e4 * std::min(1.0, 32 * care)) +
+         (care * std::min(3e4 + (stake * std::clamp(stake / 4e6, 0.1, 0.7)), 6e7));
 }
 
 Locality locality_of(double bytes) {
@@ -86,10 +109,9 @@ int64_t span_of(const Layout& layout) {
 
 Draft draft_scope(Scope scope, const Planning& planning) {
   choose_layouts(scope, planning);
-  Draft draft{.steps = draft_in_order(scope, planning)};
-  if (planning.fuse && scope.program.slicings.empty() && draft.steps.size() > 1) {
-    draft.steps = fuse_steps(scope, std::move(draft.steps), planning);
-  }
+  const bool fuses =
+      planning.fuse && scope.program.slicings.empty() && scope.program.statements.size() > 1;
+  Draft draft{.steps = fuses ? draft_fused(scope, planning) : draft_in_order(scope, planning)};
   for (const StepDraft& step : draft.steps) draft.cycles += step.cycles;
   draft.scope = std::move(scope);
   return draft;

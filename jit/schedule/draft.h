@@ -26,6 +26,8 @@ struct Planning {
 
   // The cycles worth spending on the plan of work that takes about `cycles` on one thread.
   double allowance(double cycles) const;
+  // For drafts that are only compared.
+  Planning roughly() const;
 };
 
 struct Draft;

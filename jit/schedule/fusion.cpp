@@ -203,11 +203,10 @@ class Fuser {
     Apart total{.shared_bytes = shared_bytes(group)};
     for (const int member : group.statements) {
       const StepDraft& step = steps_[member];
-      const std::vector<Term>& factors = step.task.factors;
+
       total.cycles += step.cycles;
       total.single_threaded += step.cycles * step.schedule.threads;
-      if (factors.size() == 2 && step.task.folded != 0 && factors[0].axes != factors[1].axes)
-        total.is_one_pass = false;
+      if (step.task.is_matrix_product()) total.is_one_pass = false;
     }
     // Memory that is never needed is worth something beyond the time that the model sees.
     if (total.is_one_pass) total.cycles = (1.3 * total.cycles) + 1000;
@@ -218,14 +217,14 @@ class Fuser {
   // Tries slices of several sizes, cut along the group's axes in their order.
   void add_sizes(const SliceGroup& group, const Apart& unfused,
                  std::vector<Option>& options) const {
-    Planning quickly = planning_;
-    quickly.choices = nullptr;
-    quickly.optimise = false;
-    quickly.care /= 16;
     const double fewest = group.threads > 1 ? 2.0 * group.threads : 1;
     const double l2 = memory_.l2_bytes;
     double previous = 0;
-    for (const double room : {0.5 * memory_.l1_bytes, l2 / 8, l2 / 2.5, 1.5 * l2, 4 * l2}) {
+    // One pass is best in small slices, unless they cut its runs short.
+    const std::vector<double> rooms = unfused.is_one_pass
+                                          ? std::vector{l2 / 8, l2 / 2, 4 * l2}
+                                          : std::vector{l2 / 12, l2 / 2.5, 1.5 * l2, 4 * l2};
+    for (const double room : rooms) {
       SliceGroup cut = cut_into(group, std::max(unfused.shared_bytes / room, fewest));
       double bytes = unfused.shared_bytes;
       for (const Slicing::Axis& axis : cut.axes)
@@ -234,8 +233,10 @@ class Fuser {
         continue;
       // The next slice is fetched during this one, and both must fit.
       const double crowding = unfused.is_one_pass ? 0.2 * std::min(1.0, bytes / l2) : 0;
-      const double cycles = draft_slices(scope_, uses_, cut, quickly).cycles * (1 + crowding);
+      const double cycles =
+          draft_slices(scope_, uses_, cut, planning_.roughly()).cycles * (1 + crowding);
       options.push_back({std::move(cut), unfused.cycles - cycles});
+      if (unfused.is_one_pass && cycles < 0.6 * unfused.cycles) break;
     }
   }
 
@@ -256,8 +257,11 @@ class Fuser {
   std::optional<StepDraft> fuse_up_to(int last) const {
     std::vector<SliceGroup> groups = groups_up_to(last);
     std::vector<Option> options = {{}};
-    for (int i = 0; i < kGroupsTried && !groups.empty(); ++i, groups.pop_back())
+    for (int i = 0; i < kGroupsTried && !groups.empty(); ++i, groups.pop_back()) {
+      const bool is_one_pass = apart(groups.back()).is_one_pass;
       add_options(std::move(groups.back()), options);
+      if (is_one_pass && options.back().gain > 0) break;
+    }
     std::ranges::stable_sort(options, std::greater{}, &Option::gain);
     const bool tunes = planning_.choices != nullptr && options.size() > 1;
     const int picked = tunes ? planning_.choices->pick(static_cast<int>(options.size()),

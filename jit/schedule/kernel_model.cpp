@@ -215,7 +215,10 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   (is_store ? counts.stores : counts.loads) +=
       vectors * accesses * (is_store && stream.strided ? 1.5 : 1);
   const bool holds_vectors = vector_axis_ >= 0 && has(stream.axes, vector_axis_);
-  if (holds_vectors && !is_store) counts.vector_loads += vectors;
+  // Vectors that lie side by side come from the second-level cache sooner than scattered ones.
+  if (holds_vectors && !is_store)
+    counts.vector_loads +=
+        vectors * (unrolling.product(stream.coarse_axes & ~folded_) > 1 ? 1.6 : 1);
   counts.shuffles += vectors * shuffles;
   counts.arithmetic += vectors * stream.conversions;
   if (!stream.far && (stream.is_scratch || !holds_vectors)) return;

@@ -176,11 +176,18 @@ class LayoutChooser {
     std::vector<int> statements = uses_.readers[buffer];
     statements.insert(statements.begin(), uses_.writers[buffer].front());
     double least = 0;
-    for (const int statement : statements) least += least_cycles(task_of(statement));
+    bool has_product = false;
+    for (const int statement : statements) {
+      const Task task = task_of(statement);
+      least += least_cycles(task);
+      has_product = has_product || task.factors.size() == 2;
+    }
     const bool is_result = program_.buffers[buffer].role == Buffer::Role::kOutput;
     if (least * planning_.resources.repeats <
         (is_result ? kLeastCyclesToReorder : kLeastCyclesToSearch))
       return false;
+
+    if (!has_product && !is_result && statements.size() > 1) return false;
 
     const double allowance = planning_.allowance(least);
     Effort effort(allowance);

@@ -113,7 +113,8 @@ class Search {
   // Large products can afford tiles in the third level, if their kernel reads only packed ones.
   bool may_spill(const Schedule& schedule) const {
     return schedule.packed[0] && schedule.packed[1] && reuses_operands() &&
-           cycles_ >= kSpillingCycles && !task_.output.traits.is_window;
+           task_.size(task_.folded) >= 16 && cycles_ >= kSpillingCycles &&
+           !task_.output.traits.is_window;
   }
 
   // The axes that some operand is contiguous in, and the longest of each class.

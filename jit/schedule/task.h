@@ -65,6 +65,10 @@ struct Task {
   AxisSet all_axes() const { return only(rank()) - 1; }
   DType dtype() const { return factors.front().expr.dtype(); }
   double size(AxisSet axes) const;
+  // Whether it reuses an operand as a matrix product does, rather than passing once over each.
+  bool is_matrix_product() const {
+    return factors.size() == 2 && folded != 0 && factors[0].axes != factors[1].axes;
+  }
 };
 
 Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
