@@ -6,7 +6,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import einjit
-from einjit import grad, jit, jvp, matrix, value_and_grad, vjp
+from einjit import grad, jit, jvp, matrix, ops, value_and_grad, vjp
 
 X = np.random.default_rng(0).normal(size=(3, 4))
 Y = np.random.default_rng(1).normal(size=(4, 4))
@@ -168,3 +168,38 @@ def test_a_pullback_keeps_the_primals_as_they_were():
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@einjit.subgraph_fn("TrailingSquares", "float64", "cpu", 2)
+def trailing_squares(inputs, f, c):
+    x, kept = inputs
+    leading = f("[:?]", f(ops.GetVarShape(), x), kept)
+    rows = f(ops.Reshape(), x, f(ops.Concat(0), leading, c(-1, dtype="int32")))
+    return (f(ops.Reduce("sum_sqr", -1), rows),), (True,)
+
+
+@pytest.mark.parametrize("make", [int, np.array, lambda n: np.array([n], "int32")])
+def test_an_input_that_decides_shapes_is_followed_through_every_transformation(make):
+    x = np.arange(24.0).reshape(2, 3, 4)
+
+    def mean(x, kept):
+        (y,) = trailing_squares(x, kept + 1)
+        return y.sum() / y.size
+
+    jitted, jitted_gradient = jit(mean), jit(grad(mean))
+    for kept, count in (0, 2), (1, 6), (0, 2):
+        assert_allclose(jitted(x, make(kept)), (x * x).sum() / count)
+        for gradient in grad(mean), grad(jitted), jitted_gradient:
+            assert_allclose(gradient(x, make(kept)), 2 * x / count)
+        (y,), pullback = vjp(trailing_squares, x, make(kept + 1))
+        assert y.shape == (*x.shape[: kept + 1], 1)
+        assert_allclose(pullback((np.ones_like(y),))[0], 2 * x)
+
+
+def test_sizes_that_depend_on_floating_point_values_cannot_be_traced():
+    @einjit.subgraph_fn("Head", "float64", "cpu", 2)
+    def head(inputs, f, c):
+        return (f("[:?]", inputs[0], f(ops.TypeCvt("int32"), inputs[1])),), (True,)
+
+    with pytest.raises(TypeError, match="'Head', whose sizes depend"):
+        jit(head)(np.ones(3), np.float64(2))

@@ -173,3 +173,25 @@ def test_einjit_grad_takes_tensors():
     gradient = einjit.grad(lambda x, y: (np.exp(y) * x * x).sum())(x, y)
     assert_close(gradient, 2 * x * y.exp())
     assert_close(torch.autograd.grad(gradient.sum(), y)[0], gradient)
+
+
+@pytest.mark.parametrize("make", [int, torch.tensor])
+def test_an_input_may_decide_shapes(make):
+    @einjit.subgraph_fn("TrailingSquares", "float64", "cpu", 2)
+    def trailing_squares(inputs, f, c):
+        x, kept = inputs
+        leading = f("[:?]", f(ops.GetVarShape(), x), kept)
+        rows = f(ops.Reshape(), x, f(ops.Concat(0), leading, c(-1, dtype="int32")))
+        return (f(ops.Reduce("sum_sqr", -1), rows),), (True,)
+
+    x = torch.randn(2, 3, 4, dtype=torch.float64, requires_grad=True)
+    for kept in 1, 2:
+
+        def function(x, kept=kept):
+            return trailing_squares(x, make(kept))[0]
+
+        expected = x.flatten(kept).square().sum(-1, keepdim=True)
+        torch.testing.assert_close(function(x), expected)
+        torch.testing.assert_close(torch.func.vmap(function)(torch.stack([x, x]))[1], expected)
+        torch.testing.assert_close(torch.autograd.grad(function(x).sum(), x)[0], 2 * x)
+        torch.testing.assert_close(torch.func.grad(lambda x: function(x).sum())(x), 2 * x)

@@ -43,7 +43,16 @@ def as_tensor(operand: Any, place: int) -> torch.Tensor:
 
 def call_subgraph(subgraph: Subgraph, args: Sequence[Any]) -> tuple[torch.Tensor, ...]:
     tensors = list(map(as_tensor, args, range(len(args))))
-    return apply(programs.graph_program(subgraph._graph, subgraph._run_level), tensors)
+    program = programs.graph_program(subgraph._graph, subgraph._run_level)
+    if program.shape_inputs and len(args) == len(subgraph._graph.inputs):
+        # Derivatives and batching rules need the ranks and sizes that these inputs decide.
+        values = tuple(
+            (n, x.dtype, _frozen((args[n] if type(args[n]) is np.ndarray else x).tolist()))
+            for n in program.shape_inputs
+            if not ((x := tensors[n]).is_floating_point() or x.is_complex())
+        )
+        program = programs.bound(program, values)
+    return apply(program, tensors)
 
 
 def _promoted(operands: Sequence[Any], tensors: programs.Tensors) -> torch.dtype:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from einjit import _arguments, _core, _runtime, ops
@@ -136,6 +137,7 @@ class GraphProgram(Program):
         self._graph = graph
         self._shapes = shapes
         self._has_grad = graph.output_has_grad
+        self.shape_inputs = graph.shape_inputs()
         self.level = level
 
     def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
@@ -152,6 +154,11 @@ class GraphProgram(Program):
             ]
         # int() ties the compiled code to these sizes: a graph may do any arithmetic on them.
         infos = self._graph.infer(_infos([(x.dtype, list(map(int, x.shape))) for x in tensors]))
+        if any(None in infos[n].shape for n in self._graph.outputs):
+            raise ValueError(
+                f"subgraph {self._graph.name!r} takes a shape or an index as an input, whose value "
+                "a compiler does not know; make it a constant of the body"
+            )
         return [Spec(DTYPES[infos[n].dtype], infos[n].shape) for n in self._graph.outputs]
 
     def stops_gradient(self, output: int) -> bool:
@@ -184,6 +191,19 @@ def from_text(text: str) -> Program:
         return EinsumProgram(fields["equation"], fields["keywords"])
     graph = _core.Graph.deserialize(base64.b64decode(fields["graph"]))
     return GraphProgram(graph.interned(), fields["level"], fields["shapes"])
+
+
+@_cached
+def bound(program: GraphProgram, values: Any) -> Program:
+    """The program with constants for some inputs. Each of `values` is (input, dtype, elements)."""
+    graph = program.graph(())
+    builder = _core.GraphBuilder(graph.name, graph.dtype)
+    arguments = [builder.add_input() for _ in graph.inputs]
+    for n, dtype, elements in values:
+        name = name_of(dtype)
+        arguments[n] = builder.add(_core.Op.constant(np.array(elements, name), name), ())
+    outputs = builder.inline(graph, arguments)
+    return GraphProgram(builder.finish(outputs, graph.output_has_grad).interned(), program.level)
 
 
 @_cached

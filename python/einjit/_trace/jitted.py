@@ -142,7 +142,8 @@ class Jitted:
             args, keywords = tree.unflatten(structure, leaves)
             result = self._function(*args, **keywords)
             traced = Traced(recorder, result, self._gopt_level, arguments)
-        if not any(isinstance(operand, Tracer) for operand in traced.captured):
+        has_captured_tracer = any(isinstance(operand, Tracer) for operand in traced.captured)
+        if not (has_captured_tracer or recorder.has_read_values):
             self._remember(key, traced)
         return traced
 

@@ -65,6 +65,7 @@ class Recorder:
         self.operands: list[Any] = []
         self.inputs: list[Tracer] = []
         self.writes = 0
+        self.has_read_values = False  # Then the graph is right for these operands alone.
         self._builder = _core.GraphBuilder(name, "float32")
         self._freeze = freeze
         self._borrowed = {id(array if array.base is None else array.base) for array in borrowed}
@@ -155,6 +156,20 @@ class Recorder:
         values = [self.lift(output)._current() for output in outputs]
         return self._builder.finish(values).simplify()
 
+    def evaluate(self, tracer: Tracer) -> NDArray[Any]:
+        """What `tracer` is for this trace's operands."""
+        info: Any = self._builder.info(tracer._current())
+        if info.elements is not None and None not in info.elements:
+            return np.array(info.elements, info.dtype).reshape(info.shape)
+        self.has_read_values = True
+        graph = self.graph([tracer])
+        used = {*graph.outputs, *(value for _, inputs, _ in graph.nodes() for value in inputs)}
+        arrays = [
+            _contents(operand) if value in used else 0
+            for value, operand in zip(graph.inputs, self.operands, strict=True)
+        ]
+        return np.asarray(Subgraph(graph, interpret=True)(*arrays)[0])
+
     def input_infos(self) -> list[_core.ValueInfo]:
         return [_core.ValueInfo(tracer._dtype, tracer.shape) for tracer in self.inputs]
 
@@ -232,9 +247,24 @@ def as_ndarray(x: Tracer) -> Tracer:
     return result
 
 
+def _contents(value: Any) -> NDArray[Any]:
+    array = as_array(value)
+    if isinstance(array, Tracer):
+        return array._recorder.evaluate(array)
+    return np.asarray(array.numpy(force=True) if is_tensor(array) else array)
+
+
 @implements(Subgraph)
 def _call_subgraph(subgraph: Subgraph, args: Sequence[Any]) -> list[Tracer]:
     expected = len(subgraph._graph.inputs)
     if len(args) != expected:
         raise ValueError(f"subgraph {subgraph.name!r} takes {expected} inputs, not {len(args)}")
-    return list(map(as_ndarray, recorder_of(*args).inline(subgraph._graph, args)))
+    recorder, arguments = recorder_of(*args), list(args)
+    for place in subgraph._graph.shape_inputs():  # Every traced value has a known shape.
+        dtype = dtype_of(as_array(args[place]))
+        if not dtypes.is_inexact(dtype):
+            arguments[place] = recorder.constant(_contents(args[place]), dtype)
+    results = recorder.inline(subgraph._graph, arguments)
+    if any(None in result.shape for result in results):
+        raise unsupported(f"subgraph {subgraph.name!r}, whose sizes depend on floating-point input")
+    return list(map(as_ndarray, results))
