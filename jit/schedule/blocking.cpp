@@ -229,10 +229,6 @@ class BlockingSearch {
 
 }  // namespace
 
-void bound_cycles(const Task& task, Candidate& candidate) {
-  candidate.least = CacheModel(task, candidate, {}).least_cycles();
-}
-
 Schedule choose_blocking(const Task& task, const Candidate& candidate, Resources resources,
                          Effort& effort) {
   return BlockingSearch(task, candidate, resources, effort).run();

@@ -28,7 +28,7 @@ class Stager {
           allocate(task_.dtype(), factors[i].axes, largest_input(task_, factors[i]));
       add(Stage::Role::kPack, std::exchange(factors[i], load_of(packed, packed.dtype)), packed);
     }
-    const AxisSet kept = task_.all_axes() & ~task_.folded;
+    const AxisSet kept = task_.kept();
     Source total = schedule_.staged ? allocate(task_.dtype(), kept, task_.output) : task_.output;
     add(Stage::Role::kCompute, product_of(factors), total);
     staging_.stages.back().axes = task_.all_axes();

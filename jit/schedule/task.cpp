@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/schedule/machine.h"
 
 namespace einjit::jit {
 namespace {
@@ -52,6 +53,8 @@ double Task::size(AxisSet axes) const {
   for_each_axis(axes, [&](int axis) { product *= static_cast<double>(extents[axis]); });
   return product;
 }
+
+bool Task::is_generated() const { return generates_code() && is_inexact(dtype()); }
 
 Term product_of(const std::vector<Term>& factors) {
   Term product = factors.front();

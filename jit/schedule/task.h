@@ -63,11 +63,14 @@ struct Task {
 
   int rank() const { return static_cast<int>(extents.size()); }
   AxisSet all_axes() const { return only(rank()) - 1; }
+  AxisSet kept() const { return all_axes() & ~folded; }
   DType dtype() const { return factors.front().expr.dtype(); }
   double size(AxisSet axes) const;
+  bool is_generated() const;  // Whether its sums run in generated code.
+  bool is_sum_of_products() const { return factors.size() == 2 && folded != 0; }
   // Whether it reuses an operand as a matrix product does, rather than passing once over each.
   bool is_matrix_product() const {
-    return factors.size() == 2 && folded != 0 && factors[0].axes != factors[1].axes;
+    return is_sum_of_products() && factors[0].axes != factors[1].axes;
   }
 };
 
