@@ -93,6 +93,11 @@ def test_help_shows_an_example(output, command):
     assert f"example:\n  einjit {command}" in output(f"{command} --help")
 
 
+def test_an_equation_may_start_with_its_arrow(output):
+    assert output("normalize '->'").strip() == "->"
+    assert json.loads(output("explain '->' '()' --json"))["output_shapes"] == [[]]
+
+
 def test_explain_prints_the_plan(output):
     plan = einjit.explain("ij,jk,kl->il", (64, 32), (32, 900), (900, 8), dtype="float32")
     assert output(f"explain {CHAIN}") == f"{plan}\n"

@@ -84,7 +84,9 @@ def _parse(arguments: Sequence[str]) -> tuple[_Command, argparse.Namespace]:
     command = _COMMANDS[name]
     parser = _Parser(f"einjit {name}", command.summary, _example(name))
     command.add_arguments(parser)
-    return command, parser.parse_intermixed_args(arguments[1:])
+    # A scalar's equation would be read as an option, but for a blank, which equations ignore.
+    rest = [f" {word}" if word.startswith("->") else word for word in arguments[1:]]
+    return command, parser.parse_intermixed_args(rest)
 
 
 def _first_line(message: object) -> str:
