@@ -172,7 +172,23 @@ def test_a_path_is_not_a_model():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Converting a tensor")
-def test_a_model_from_pytorch():
+def exported_by_tracing(torch, module, example, axes):
+    file = io.BytesIO()
+    torch.onnx.export(
+        module, example, file, input_names=["x"], dynamic_axes={"x": axes}, dynamo=False
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
+def exported_by_dynamo(torch, module, example, axes):
+    pytest.importorskip("onnxscript")
+    # Searching for a path would fix the sizes.
+    with torch.backends.opt_einsum.flags(enabled=False):
+        return torch.onnx.export(module, example, dynamic_shapes=(axes,), dynamo=True).model_proto
+
+
+@pytest.mark.parametrize("export", [exported_by_tracing, exported_by_dynamo])
+def test_a_model_from_pytorch(export):
     torch = pytest.importorskip("torch")
 
     class Attention(torch.nn.Module):
@@ -186,12 +202,9 @@ def test_a_model_from_pytorch():
             return torch.einsum("bhqt,bhtk,hdk->bqd", scores, v, self.weights[3])
 
     torch.manual_seed(0)
-    module, file = Attention(), io.BytesIO()
-    axes = {"x": {0: "batch", 1: "tokens"}}
-    example = (torch.randn(2, 5, 8),)
-    torch.onnx.export(module, example, file, input_names=["x"], dynamic_axes=axes, dynamo=False)
-    model = onnx.load_from_string(file.getvalue())
+    module = Attention().eval()
+    model = export(torch, module, (torch.randn(2, 5, 8),), {0: "batch", 1: "tokens"})
     assert op_types(model.graph).count("Einsum") == 5
     run = runner(decomposed(model))
-    for x in (torch.randn(2, 5, 8), torch.randn(1, 9, 8)):
+    for x in (torch.randn(2, 5, 8), torch.randn(1, 9, 8), torch.randn(3, 1, 8)):
         np.testing.assert_allclose(run(x.numpy())[0], module(x).detach(), rtol=1e-4, atol=1e-5)
