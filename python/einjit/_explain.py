@@ -30,6 +30,8 @@ def _as_planned(operand: Any, dtype: str) -> Any:
     """The operand in a form that the engine plans for. Nothing lazy is computed."""
     if _is_shape(operand):
         return _info_for_shape(operand, dtype)
+    if isinstance(operand, tuple) and any(n is None or isinstance(n, str) for n in operand):
+        raise TypeError(f"a plan needs every extent as an integer, but one shape is {operand}")
     if isinstance(operand, _core.ValueInfo | np.ndarray):
         return operand
     if _operands.any_instance([operand], "torch", "Tensor"):

@@ -90,3 +90,9 @@ def test_show_config(capsys):
     einjit.show_config()
     shown = capsys.readouterr().out
     assert all(word in shown for word in (einjit.__version__, "Xbyak", "oneDNN", "threads"))
+
+
+@pytest.mark.parametrize("extent", [None, "n"])
+def test_a_plan_needs_known_extents(extent):
+    with pytest.raises(TypeError, match="every extent"):
+        einjit.explain("ij,jk", (3, extent), (4, 5))
