@@ -32,15 +32,6 @@ std::string counted(size_t count, const char* noun) {
   return concat(count, ' ', noun, count == 1 ? "" : "s");
 }
 
-void check_operand_count(size_t terms, size_t given) {
-  if (terms == given) return;
-  const char* hint = "";
-  if (given > terms) hint = "; is a comma missing?";
-  if (given == 1) hint = "; pass the operands one by one, not as one list";
-  throw ValueError(concat("the equation has ", counted(terms, "operand"), ", but ", given,
-                          given == 1 ? " was" : " were", " given", hint));
-}
-
 void check_form(const WrittenEquation& written) {
   if (written.operands.empty()) throw ValueError("an einsum needs at least one operand");
   if (written.operands.size() > kMaxOperands) {
@@ -78,6 +69,45 @@ std::string spell(const WrittenEquation& equation) {
   for (const Term& operand : equation.operands) text += spell(operand) + ',';
   if (!text.empty()) text.pop_back();
   return equation.output ? text + "->" + spell(*equation.output) : text;
+}
+
+// The equation with commas where the ranks put them, if that gives each operand a term.
+std::optional<WrittenEquation> with_commas(const WrittenEquation& written,
+                                           const std::vector<int>& ndims) {
+  WrittenEquation mended{.output = written.output};
+  for (const Term& term : written.operands) {
+    if (has_ellipsis(term)) return std::nullopt;
+    auto first = term.begin();
+    do {
+      if (mended.operands.size() == ndims.size()) return std::nullopt;
+      const int rank = ndims[mended.operands.size()];
+      if (rank < 0 || rank > term.end() - first) return std::nullopt;
+      mended.operands.emplace_back(first, first + rank);
+      first += rank;
+    } while (first != term.end());
+  }
+  if (mended.operands.size() != ndims.size()) return std::nullopt;
+  return mended;
+}
+
+std::string guess_slip(const WrittenEquation& written, const std::vector<int>& ndims) {
+  constexpr size_t kMostQuoted = 16;
+  if (ndims.size() > written.operands.size()) {
+    const bool quotes = !written.sublist && ndims.size() <= kMostQuoted;
+    const auto mended = quotes ? with_commas(written, ndims) : std::nullopt;
+    return concat("; is a comma missing?",
+                  mended ? " The ranks fit '" + spell(*mended) + '\'' : "");
+  }
+  const bool may_be_stacked = ndims.size() == 1 && ndims[0] > std::ssize(written.operands[0]);
+  return may_be_stacked ? "; pass the operands one by one, not as one list" : "";
+}
+
+void check_operand_count(const WrittenEquation& written, const std::vector<int>& ndims) {
+  const size_t terms = written.operands.size();
+  if (terms == ndims.size()) return;
+  throw ValueError(concat("the equation has ", counted(terms, "operand"), ", but ", ndims.size(),
+                          ndims.size() == 1 ? " was" : " were", " given",
+                          guess_slip(written, ndims)));
 }
 
 void check_rank(int64_t rank, const char* whose) {
@@ -175,7 +205,7 @@ WrittenEquation canonical_form(WrittenEquation form) {
 Equation bind_ranks(const WrittenEquation& written, const std::optional<std::vector<int>>& ndims) {
   check_form(written);
   const size_t count = written.operands.size();
-  if (ndims) check_operand_count(count, ndims->size());
+  if (ndims) check_operand_count(written, *ndims);
   Dims ellipsis_axes(count);
   for (size_t i = 0; i < count; ++i) {
     ellipsis_axes[i] = ellipsis_rank(written, i, ndims ? std::optional((*ndims)[i]) : std::nullopt);

@@ -69,7 +69,9 @@ PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
   const auto call = einsum_call(arguments, operands);
   issue_pending_warnings();
   const jit::PlanPtr& plan = call->launcher.plan();
-  return {plan, plan ? plan->summary() : Summary{.outputs = {call->layout}}, layouts_of(inputs)};
+  Summary summary = plan ? plan->summary() : Summary{.outputs = {call->layout}};
+  summary.peak_bytes += call->temporary_bytes;
+  return {plan, std::move(summary), layouts_of(inputs)};
 }
 
 // The memory that a layout reaches.

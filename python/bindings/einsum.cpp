@@ -112,6 +112,14 @@ Ref run_to_new(const EinsumCall& call, const EinsumOperands& operands) {
   return array;
 }
 
+void warn_of_dropped_imaginary_parts() {
+  const Ref exceptions(PyImport_ImportModule("numpy.exceptions"));
+  const Ref category(PyObject_GetAttrString(exceptions.get(), "ComplexWarning"));
+  constexpr const char* kMessage =
+      "einsum casts complex values to real, and drops their imaginary parts";
+  if (PyErr_WarnEx(category.get(), kMessage, 1) < 0) throw PythonError();
+}
+
 // The package has the rules for every other kind of operand.
 Ref hand_to_package(const RawArguments& raw, bool as_numpy) {
   static PyObject* module = nullptr;
@@ -127,6 +135,7 @@ Ref einsum(const RawArguments& raw, bool as_numpy) {
   if (!found.complete()) return hand_to_package(raw, as_numpy);
   const EinsumOperands& operands = found.operands();
   const auto call = einsum_call(arguments, operands);
+  if (call->drops_imaginary_parts) warn_of_dropped_imaginary_parts();
   if (call->result == EinsumCall::Result::kNew) return run_to_new(*call, operands);
   if (call->result == EinsumCall::Result::kView) return view_of(found.first_array(), call->layout);
   if (call->result == EinsumCall::Result::kInOut) {

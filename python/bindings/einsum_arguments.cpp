@@ -75,9 +75,10 @@ NPY_CASTING read_casting(PyObject* value) {
 void check_search_name(PyObject* name, size_t operand_count) {
   if (operand_count <= 2) return;
   const std::string_view text = text_of(name);
-  for (const std::string_view family : {"auto", "branch-", "dp", "dynamic-programming", "eager",
-                                        "greedy", "opportunistic", "optimal", "random-greedy"}) {
-    if (text.starts_with(family)) return;
+  for (const std::string_view known :
+       {"auto", "auto-hq", "branch-1", "branch-2", "branch-all", "dp", "dynamic-programming",
+        "eager", "greedy", "opportunistic", "optimal", "random-greedy", "random-greedy-128"}) {
+    if (text == known) return;
   }
   PyErr_Format(PyExc_KeyError, "optimize=%R names no path search; use True or a path", name);
   throw PythonError();
@@ -155,6 +156,7 @@ void EinsumArguments::read_sublist(PyObject* sublist) {
     throw ValueError(concat("the sublist ", repr_of(sublist), " has more than one ellipsis"));
   }
   for (PyObject* item : items_of(labels)) {
+    if (PyBool_Check(item)) throw TypeError("a sublist's label must be an integer, not a bool");
     const int64_t label = item == Py_Ellipsis ? kEllipsis : read_integer(item, "a sublist's label");
     if (label < 0 && item != Py_Ellipsis) {
       throw ValueError(concat("a sublist's label must not be negative, but one is ", str_of(item)));
@@ -198,6 +200,7 @@ void EinsumArguments::read_optimize(PyObject* value) {
   if (PySequence_Check(value)) {
     const Ref tuple = tuple_of(value);
     const auto items = items_of(tuple);
+    if (items.empty() && operand_count_ > 1) throw TypeError("optimize is a path with no steps");
     if (items.empty() || !PyUnicode_Check(items[0])) return read_path(items);
     if (is_text(items[0], "einsum_path")) return read_path(items.subspan(1));
     if (items.size() == 2 && PyNumber_Check(items[1])) {
@@ -245,13 +248,17 @@ WrittenEquation EinsumArguments::written_equation() const {
   return written;
 }
 
+std::vector<std::vector<int64_t>> EinsumArguments::written_path() const {
+  return split_lists(path_steps_);
+}
+
 // A step takes its operands out of the list by position, and appends its result.
 std::optional<ContractionPath> EinsumArguments::path() const {
   if (!has_path_) return std::nullopt;
   std::vector<int> remaining(operand_count_);
   std::iota(remaining.begin(), remaining.end(), 0);
   ContractionPath path;
-  for (std::vector<int64_t>& positions : split_lists(path_steps_)) {
+  for (std::vector<int64_t>& positions : written_path()) {
     std::ranges::sort(positions);
     if (positions.empty() || std::ranges::adjacent_find(positions) != positions.end()) {
       throw ValueError(concat("step ", path.size(), " of the path must name distinct operands"));

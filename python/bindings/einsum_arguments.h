@@ -33,6 +33,8 @@ class EinsumArguments {
 
   Equation equation_for(std::span<const Dims> shapes) const;
   std::optional<ContractionPath> path() const;
+  // The positions in each step, as they were given. Empty without an explicit path.
+  std::vector<std::vector<int64_t>> written_path() const;
 
   // Adds all but the operands, `out` and `dtype`.
   void add_to(CallKey& key) const;

@@ -84,6 +84,20 @@ void check_casts(const EinsumOperands& operands, const Operand& compute, int cas
   if (!can_cast(*operands.out, compute, casting)) refuse("out", *operands.out, compute);
 }
 
+// A copy to `out` is left out: NumPy makes that one, and warns itself.
+bool drops_imaginary_parts(const EinsumOperands& operands, DType compute, bool writes_out) {
+  if (is_complex(compute)) return writes_out && !is_complex(operands.out->dtype);
+  return std::ranges::any_of(operands.inputs, is_complex, &Operand::dtype);
+}
+
+int64_t limit_beside_temporary(int64_t limit, int64_t temporary) {
+  if (temporary <= limit) return limit - temporary;
+  throw MemoryError(
+      concat("memory_limit is too small: out may overlap an operand or itself, or repeats the "
+             "result, so the result needs a temporary of ",
+             temporary, " bytes, but the limit is ", limit));
+}
+
 // As in NumPy, an axis of extent 1 is repeated along a longer one of `out`.
 void check_out_shape(const Dims& out, const Dims& result) {
   const auto fits = [](int64_t held, int64_t given) { return held == given || given == 1; };
@@ -138,7 +152,13 @@ EinsumCall prepare(const EinsumArguments& arguments, const EinsumOperands& opera
   const Operand compute = operands.requested ? *operands.requested : promote_all(operands);
   check_casts(operands, compute, arguments.casting);
   const int64_t bytes = checked_mul(element_count(shape), item_size(compute.dtype));
-  request.outputs.push_back(call.result == EinsumCall::Result::kInOut
+  const bool writes_out = call.result == EinsumCall::Result::kInOut;
+  call.drops_imaginary_parts = drops_imaginary_parts(operands, compute.dtype, writes_out);
+  if (call.result == EinsumCall::Result::kCopyToOut) call.temporary_bytes = bytes;
+  if (auto& limit = request.memory_limit) {
+    limit = limit_beside_temporary(*limit, call.temporary_bytes);
+  }
+  request.outputs.push_back(writes_out
                                 ? jit::OutputRequest{.fixed = std::move(out)}
                                 : request_new_array(arguments, equation, request.inputs, bytes));
 

@@ -17,6 +17,8 @@ struct EinsumCall {
   Result result = Result::kNew;
   Layout layout;
   int type_number = kNoTypeNumber;
+  int64_t temporary_bytes = 0;  // Of the array that is copied to `out`.
+  bool drops_imaginary_parts = false;
   Launcher launcher;
 };
 

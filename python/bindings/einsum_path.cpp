@@ -50,7 +50,8 @@ ContractionPath choose_path(const EinsumArguments& arguments, const jit::PathPro
   return limit_intermediates(problem, std::move(path), *arguments.largest_intermediate);
 }
 
-Ref path_list(const std::vector<std::vector<int>>& steps) {
+template <class Position>
+Ref path_list(const std::vector<std::vector<Position>>& steps) {
   Ref list(PyList_New(std::ssize(steps) + 1));
   PyList_SET_ITEM(list.get(), 0, checked(PyUnicode_FromString("einsum_path")));
   for (size_t index = 0; index < steps.size(); ++index) {
@@ -83,7 +84,9 @@ Ref einsum_path(const RawArguments& raw) {
   const Equation equation = arguments.equation_for(shapes);
   const jit::PathProblem problem = path_problem(equation, shapes, dtype_for_costs(arguments));
   const ContractionPath path = choose_path(arguments, problem);
-  const Ref steps = path_list(path_positions(path, shapes.size()));
+  const auto given = arguments.written_path();
+  const Ref steps =
+      given.empty() ? path_list(path_positions(path, shapes.size())) : path_list(given);
   return Ref(Py_BuildValue("(Os)", steps.get(), path_report(equation, problem, path).c_str()));
 }
 

@@ -75,6 +75,7 @@ def transpose(a: Any, axes: Iterable[int] | None = None) -> Any:
     order = range(ndim)[::-1] if axes is None else _normalized(_as_axes(axes), ndim)
     if len(order) != ndim:
         raise ValueError(f"axes don't match array: {tuple(order)} for {ndim} axes")
-    if ndim == 0 and isinstance(a, np.ndarray):
-        return a.view()
+    # einsum would give a scalar for no axes, and would drop a subclass's mask or units.
+    if isinstance(a, np.ndarray) and (ndim == 0 or type(a) is not np.ndarray):
+        return a.transpose(order)
     return _core.einsum(_spelling.spell([range(ndim)], order), a)

@@ -127,6 +127,42 @@ def test_a_tiny_memory_limit_is_met(equation, dtype, limit):
     assert_array_equal(einsum(equation, *operands, memory_limit=limit), expected)
 
 
+def test_memory_limit_counts_the_temporary_for_an_overlapping_out():
+    x = np.random.default_rng(0).integers(0, 3, (150, 150)).astype(float)
+    before, limit = x.copy(), x.nbytes + 40_000
+    with pytest.raises(MemoryError, match=f"overlap.*{x.nbytes} bytes"):
+        einsum("ij,jk,kl", x, x, x, out=x, memory_limit=x.nbytes - 1)
+    assert_array_equal(x, before)
+    plan = einjit.explain("ij,jk,kl", x, x, x, out=x, memory_limit=limit)
+    assert x.nbytes <= plan.peak_bytes <= limit
+    einsum("ij,jk,kl", x, x, x, out=x, memory_limit=limit)
+    assert_array_equal(x, before @ before @ before)
+
+
+def test_dropping_imaginary_parts_warns_on_every_call():
+    shared = np.zeros((2, 4), complex)
+    shared[:, :3] = A + 1j
+    for a, keywords in [
+        (A + 1j, {"dtype": float}),
+        (A + 1j, {"dtype": float}),
+        (A + 1j, {"out": np.zeros((2, 4))}),
+        (shared[:, :3], {"out": shared.real}),
+    ]:
+        with pytest.warns(np.exceptions.ComplexWarning) as caught:
+            assert_array_equal(einsum("ij,jk", a, B, casting="unsafe", **keywords), A @ B)
+        assert len(caught) == 1
+
+
+def test_einsum_path_returns_an_explicit_path_as_written():
+    path = ["einsum_path", (2, 1), (1, 0)]
+    assert einjit.einsum_path("ij,jk,kl", A, B, C, optimize=path)[0] == path
+
+
+def test_transpose_keeps_a_subclass():
+    masked = np.ma.array(A, mask=A > 3)
+    assert_array_equal(einjit.transpose(masked).mask, masked.mask.T)
+
+
 @pytest.mark.parametrize("labels", [(52, 1000, 7), (2**62, 2**70, 0), np.array([9, 99, 3])])
 def test_any_integer_is_a_label(labels):
     i, j, k = labels
@@ -147,16 +183,19 @@ def test_other_spellings():
         (("ij,jk→ik", A, B), {}, ValueError, "->"),
         (("…j,jk", A, B), {}, ValueError, r"\.\.\."),
         (("..j,jk", A, B), {}, ValueError, r"\.\.\."),
-        (("ij jk->ik", A, B), {}, ValueError, "comma"),
+        (("ij jk->ik", A, B), {}, ValueError, "comma.*'ij,jk->ik'"),
+        (("ij,jkkl", A, B, C), {}, ValueError, "comma.*'ij,jk,kl'"),
+        (("ijk", A, B), {}, ValueError, r"comma missing\?$"),
         (("ij,j$", A, B), {}, ValueError, r"(?s)'\$'.*\^"),
         (("ij,jk", [A, B]), {}, ValueError, r"one list.*\*operands"),
-        (("ij,jk", A), {}, ValueError, "operand"),
+        (("ij,jk", A), {}, ValueError, "2 operands, but 1 was given$"),
         (("ijk,jk", A, B), {}, ValueError, "operand 0"),
         ((A, [0, -1], B, [-1, 2]), {}, ValueError, "negative"),
         ((A, [..., ...], B, [1, 2]), {}, ValueError, "ellipsis"),
         ((A, [0, 1], B, [1, 2], [0, 0]), {}, ValueError, "repeated"),
         ((A, [0, 1], B, [1, 2], [0, 5]), {}, ValueError, "5"),
         ((A, [0, 1.0], B, [1, 2]), {}, TypeError, "integer"),
+        ((A, [0, True], B, [1, 2]), {}, TypeError, "bool"),
         ((A, B), {}, TypeError, "sublist"),
         ((A, 3), {}, TypeError, "sublist"),
         (("ij,jk->ki", A, B), {}, ValueError, r"out has shape \(2, 4\).*\(4, 2\)"),
@@ -173,6 +212,8 @@ def test_other_spellings():
         (("ij,jk", A, B), {"memory_limit": "1G"}, TypeError, "memory_limit"),
         (("ij,jk", A, B), {"optimise": True}, TypeError, "optimise"),
         (("ij,jk", A, B), {"optimize": 3}, TypeError, "optimize"),
+        (("ij,jk", A, B), {"optimize": []}, TypeError, "no steps"),
+        (("ij,jk,", A, B, 1), {"optimize": "optimall"}, KeyError, "optimall"),
         (("ij,jk,", A, B, 1), {"optimize": "best"}, KeyError, "best"),
         (("ij,jk,", A, B, 1), {"optimize": [(0, 1)]}, RuntimeError, "leaves 2"),
         (("ij,jk", A, B), {"optimize": [(0, 2)]}, IndexError, "position 2"),
