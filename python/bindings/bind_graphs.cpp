@@ -126,7 +126,11 @@ void bind_values_and_ops(py::module_& module) {
       .def(py::init(&make_op), "name"_a, "attributes"_a)
       .def_static("constant", &make_constant, "value"_a, "dtype"_a)
       .def_property_readonly("name", [](const OpHandle& self) { return name_of(self.op->kind()); })
-      .def("attributes", &attributes_of);
+      .def("attributes", &attributes_of)
+      .def("custom_backward", [](const OpHandle& self) -> std::optional<GraphHandle> {
+        const auto* custom = ops::as<ops::CustomGrad>(*self.op);
+        return custom ? std::optional(GraphHandle{custom->backward}) : std::nullopt;
+      });
 }
 
 void bind_graph(py::module_& module) {

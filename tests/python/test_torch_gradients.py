@@ -195,3 +195,43 @@ def test_an_input_may_decide_shapes(make):
         torch.testing.assert_close(torch.func.vmap(function)(torch.stack([x, x]))[1], expected)
         torch.testing.assert_close(torch.autograd.grad(function(x).sum(), x)[0], 2 * x)
         torch.testing.assert_close(torch.func.grad(lambda x: function(x).sum())(x), 2 * x)
+
+
+def test_an_input_whose_gradient_is_declined_gets_none():
+    @einjit.subgraph_fn("Scale", "float64", "cpu", 2, custom_grad=True)
+    def scale(inputs, f, c):
+        (dy,) = yield (f("*", *inputs),)
+        yield (f("*", dy, inputs[1]), None)
+
+    x, w = tensors([(3,), (3,)])
+    scale(x, w)[0].sum().backward()
+    assert_close(x.grad, w)
+    assert w.grad is None
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        *("ij->", "ijk->ik", "ijk->ki", "ii", "iji->j", "iij", "iii->"),
+        *("ij,ij->ij", "ij,ji->ij", "ji,ij->ij", "ij,i->ij", "j,ij->ij", "i,j", "j,i"),
+        *("ik,j->ijk", "ijk,ki->ijk", ",ij", ",->", "ii,i->i", "i,i", "ij,j->i"),
+    ],
+)
+@pytest.mark.parametrize("ones", ["", "i", "j"])
+def test_tiny_einsums_do_not_depend_on_whether_a_gradient_is_needed(equation, ones):
+    terms = equation.partition("->")[0].split(",")
+    shapes = [["__ijk".index(label) for label in term] for term in terms]
+    shapes[0] = [1 if label in ones else n for label, n in zip(terms[0], shapes[0], strict=True)]
+    operands = tensors(shapes)
+    result = einjit.einsum(equation, *operands)
+    expected = einjit.einsum(equation, *(x.detach() for x in operands))
+    assert_close(result, expected)
+    assert result.is_contiguous() == expected.is_contiguous()
+    reference = torch.einsum(equation, *operands)
+    assert_close(*(torch.autograd.grad(y.square().sum(), operands) for y in (result, reference)))
+
+
+@pytest.mark.parametrize("equation", ["ii", "ij,ji->ij"])
+def test_tiny_einsums_check_their_sizes(equation):
+    with pytest.raises(ValueError):
+        einjit.einsum(equation, *tensors([(2, 3)] * (equation.count(",") + 1)))

@@ -70,7 +70,10 @@ def _gradients(ctx: Any, needed: Any, cotangents: Any) -> list[torch.Tensor | No
     tensors = ctx.saved_tensors
     gradients: list[torch.Tensor | None] = [None] * len(tensors)
     seeded = tuple([n for n, x in enumerate(cotangents) if x is not None and _is_inexact(x)])
-    wanted = tuple([(n, _memory_order(x)) for n, x in enumerate(tensors) if needed[n]])
+    declined = ctx.program.inputs_without_gradient
+    wanted = tuple(
+        [(n, _memory_order(x)) for n, x in enumerate(tensors) if needed[n] and n not in declined]
+    )
     if seeded and wanted:
         program = programs.reverse(ctx.program, programs.specs_of(tensors), wanted, seeded)
         found = _derive(program, (*tensors, *[cotangents[n] for n in seeded]))

@@ -57,6 +57,7 @@ class Program:
     """A computation from tensors to a tuple of tensors."""
 
     level: int | None
+    inputs_without_gradient: frozenset[int] = frozenset()
 
     def run(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
         """Computes on the DLPack capsules of tensors, within PyTorch's thread count."""
@@ -129,6 +130,19 @@ class EinsumProgram(Program):
         return json.dumps({"equation": self._equation, "keywords": self._keywords})
 
 
+def _declined_inputs(graph: _core.Graph) -> frozenset[int]:
+    """The inputs for which the graph's own gradient yields None."""
+    nodes, inputs = graph.nodes(), graph.inputs
+    declined = set(range(len(inputs)))
+    for output in graph.outputs:
+        op, arguments, _ = nodes[output]
+        backward = op.custom_backward()
+        if backward is None or arguments[1 : 1 + len(backward.outputs)] != inputs:
+            return frozenset()
+        declined -= {n for n, has_grad in enumerate(backward.output_has_grad) if has_grad}
+    return frozenset(declined)
+
+
 class GraphProgram(Program):
     def __init__(
         self, graph: _core.Graph, level: int | None, shapes: Sequence[Any] | None = None
@@ -138,6 +152,7 @@ class GraphProgram(Program):
         self._shapes = shapes
         self._has_grad = graph.output_has_grad
         self.shape_inputs = graph.shape_inputs()
+        self.inputs_without_gradient = _declined_inputs(graph)
         self.level = level
 
     def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
