@@ -13,6 +13,7 @@ constexpr int kLeft = 0;
 constexpr int kRight = 1;
 constexpr int kOutput = 2;
 constexpr int64_t kUsefulRows = 4;
+constexpr int64_t kShortDot = 8;
 
 std::span<const Tile> tiles_of(DType dtype) {
   if (is_complex(dtype)) return complex_tiles(dtype);
@@ -99,6 +100,9 @@ TileForm form_along(const NestLoop& loop, int64_t item_bytes, int64_t lanes) {
 double vector_score(const NestLoop& loop, int64_t item_bytes, int64_t lanes) {
   const TileForm form = form_along(loop, item_bytes, lanes);
   if (form == TileForm::kScalar) return 0;
+  // Scalar tiles run along a long axis in one call, which short vectors cannot.
+  if (form == TileForm::kDot && loop.extent <= 3 * lanes && loop.extent <= kShortDot) return 0;
+  if (form == TileForm::kBatch && loop.extent < kUsefulRows) return 0;
   if (loop.hinted) return 8;
   if (form == TileForm::kDot) return loop.extent >= 4 * lanes ? 3 : 1;
   const double score = form == TileForm::kBroadcast ? 2.5 : 2;
