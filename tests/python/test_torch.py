@@ -266,3 +266,19 @@ def test_scripting_tracing_and_compiling_work_under_the_patch(a, b):
         assert_close(torch.compile(function, fullgraph=True, backend="eager")(a, b), a @ b)
     traced = torch.jit.trace(lambda x, y: einjit.einsum(MATMUL, x, y), (a, b))
     assert_close(torch.autograd.grad(traced(-a, b).sum(), b)[0], -a.sum(0)[:, None].expand(4, 5))
+
+
+@pytest.mark.parametrize("equation", ["ij,jk->ik", "ij,ij->", "ij,ij->ji"])
+def test_a_large_conjugated_view_is_read_in_place(equation):
+    x = torch.randn(80, 80, dtype=torch.complex128, requires_grad=True)
+    expected = torch.einsum(equation, x.mH, x)
+    einjit.einsum(equation, x.mH, x)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        result = einjit.einsum(equation, x.mH, x)
+    assert not any(e.name == "aten::clone" and [80, 80] in e.input_shapes for e in profile.events())
+    assert_close(result, expected)
+    assert_close(*(torch.autograd.grad(y.abs().sum(), x) for y in (result, expected)))
+    with einjit.patch():
+        assert torch.einsum(equation, x.mH, x.T).is_contiguous()
+    assert einjit.einsum("ij,jk", x.mH, x, order="F").T.is_contiguous()
+    assert_close(einjit.jit(lambda z: 1j * z)(x.conj()), 1j * x.conj())

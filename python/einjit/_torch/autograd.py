@@ -12,6 +12,9 @@ from einjit._torch.programs import Program, Tensors
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
+# A smaller conjugated view is copied, which spares compiling another plan.
+_COPIED_BYTES = 64 << 10
+
 _library = torch.library.Library("einjit", "DEF")
 _library.define("run(Tensor[] inputs, str program) -> Tensor[]")
 
@@ -23,8 +26,17 @@ def _readable(x: torch.Tensor) -> torch.Tensor:
     return x
 
 
+def _run(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+    """A large conjugated view is read in place, by a program that conjugates it."""
+    lazy = [n for n, x in enumerate(tensors) if x.is_conj() and x.nbytes >= _COPIED_BYTES]
+    if lazy and program.is_its_graph:
+        program = programs.conjugating(program, programs.specs_of(tensors), tuple(lazy))
+        tensors = [x.conj() if n in lazy else x for n, x in enumerate(tensors)]
+    return program.run([to_dlpack(_readable(x)) for x in tensors])
+
+
 def _run_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
-    results = programs.from_text(program).run([to_dlpack(_readable(x)) for x in inputs])
+    results = _run(programs.from_text(program), inputs)
     return [x.contiguous() for x in results]  # A compiler relies on the strides it was promised.
 
 
@@ -36,10 +48,10 @@ def _describe_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
 def _execute(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
     if not torch._C._len_torch_dispatch_stack():
         for x in tensors:
-            if type(x) not in PLAIN_TYPES or x.is_conj() or x.is_neg() or x._is_zerotensor():
+            if type(x) not in PLAIN_TYPES:
                 break
         else:
-            return program.run(tuple(map(to_dlpack, tensors)))
+            return _run(program, tensors)
     return tuple(torch.ops.einjit.run(tensors, program.text))
 
 

@@ -58,6 +58,7 @@ class Program:
 
     level: int | None
     inputs_without_gradient: frozenset[int] = frozenset()
+    is_its_graph = True  # Whether running `graph` honours all that was asked for.
 
     def run(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
         """Computes on the DLPack capsules of tensors, within PyTorch's thread count."""
@@ -95,6 +96,8 @@ class EinsumProgram(Program):
         self._equation = equation
         self._keywords = keywords
         self.level = _arguments.check_gopt_level(keywords.get("gopt_level"))
+        others = keywords.keys() - {"dtype", "casting", "gopt_level", "order"}
+        self.is_its_graph = not others and keywords.get("order", "C") == "C"
 
     def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
         return (_adopt(_core.einsum_dlpack(self._equation, *capsules, **self._keywords)),)
@@ -219,6 +222,17 @@ def bound(program: GraphProgram, values: Any) -> Program:
         arguments[n] = builder.add(_core.Op.constant(np.array(elements, name), name), ())
     outputs = builder.inline(graph, arguments)
     return GraphProgram(builder.finish(outputs, graph.output_has_grad).interned(), program.level)
+
+
+@_cached
+def conjugating(program: Program, specs: Any, places: tuple[int, ...]) -> Program:
+    """The program on the conjugates of the inputs at `places`."""
+    graph = program.graph(_infos(specs))
+    builder = _core.GraphBuilder(graph.name, graph.dtype)
+    arguments = [builder.add_input() for _ in specs]
+    for n in places:
+        arguments[n] = builder.add(ops.Elemwise("conj")._native(), [arguments[n]])
+    return GraphProgram(builder.finish(builder.inline(graph, arguments)).interned(), program.level)
 
 
 @_cached
