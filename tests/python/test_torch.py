@@ -282,3 +282,19 @@ def test_a_large_conjugated_view_is_read_in_place(equation):
         assert torch.einsum(equation, x.mH, x.T).is_contiguous()
     assert einjit.einsum("ij,jk", x.mH, x, order="F").T.is_contiguous()
     assert_close(einjit.jit(lambda z: 1j * z)(x.conj()), 1j * x.conj())
+
+
+def test_a_mismatch_with_a_conjugated_view_names_the_callers_label():
+    x = torch.ones(100, 100, dtype=torch.complex64)
+    with pytest.raises(ValueError, match="label 'b'"):
+        einjit.einsum("ab,bc", x.mH, x[:5])
+
+
+def test_the_compiler_takes_a_shape_input_as_a_tuple(a):
+    @einjit.subgraph_fn("SumTo", "float32", "cpu", 2)
+    def sum_to(inputs, f, c):
+        return (f(einjit.ops.Reduce("sum"), *inputs),), (True,)
+
+    compiled = torch.compile(lambda x: sum_to(x, (1, 4))[0], fullgraph=True, backend="aot_eager")
+    assert_close(compiled(a), a.sum(0, keepdim=True))
+    assert_close(torch.autograd.grad(compiled(a).sum(), a)[0], torch.ones_like(a))

@@ -10,8 +10,7 @@ from einjit import _core
 from einjit._subgraph import Subgraph
 from einjit._tensordot import tensordot, transpose
 from einjit._torch import programs
-from einjit._torch.autograd import apply
-from einjit._torch.entry import as_tensor, from_array
+from einjit._torch.entry import from_array, run_graph
 from einjit._trace import Jitted, tree
 from einjit._trace.traced import assemble
 
@@ -19,7 +18,7 @@ _numbers = itertools.count()
 
 
 def _run(text: str, *operands: Any) -> tuple[torch.Tensor, ...]:
-    return apply(programs.from_text(text), list(map(as_tensor, operands, range(len(operands)))))
+    return run_graph(programs.from_text(text), operands, has_data=False)
 
 
 def _text_of(subgraph: Subgraph) -> str:

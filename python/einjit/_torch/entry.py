@@ -41,18 +41,24 @@ def as_tensor(operand: Any, place: int) -> torch.Tensor:
     return operand
 
 
-def call_subgraph(subgraph: Subgraph, args: Sequence[Any]) -> tuple[torch.Tensor, ...]:
+def run_graph(
+    program: programs.GraphProgram, args: Sequence[Any], *, has_data: bool = True
+) -> tuple[torch.Tensor, ...]:
+    """Inputs that decide shapes become constants, since derivatives and batching need the sizes."""
     tensors = list(map(as_tensor, args, range(len(args))))
-    program = programs.graph_program(subgraph._graph, subgraph._run_level)
-    if program.shape_inputs and len(args) == len(subgraph._graph.inputs):
-        # Derivatives and batching rules need the ranks and sizes that these inputs decide.
-        values = tuple(
-            (n, x.dtype, _frozen((args[n] if type(args[n]) is np.ndarray else x).tolist()))
-            for n in program.shape_inputs
-            if not ((x := tensors[n]).is_floating_point() or x.is_complex())
-        )
-        program = programs.bound(program, values)
-    return apply(program, tensors)
+    values = []
+    for n in program.shape_inputs:
+        if n >= len(args) or tensors[n].is_floating_point() or tensors[n].is_complex():
+            continue
+        if not isinstance(args[n], torch.Tensor):
+            values.append((n, tensors[n].dtype, _frozen(_operands.as_array(args[n]).tolist())))
+        elif has_data:
+            values.append((n, tensors[n].dtype, _frozen(args[n].tolist())))
+    return apply(programs.bound(program, tuple(values)) if values else program, tensors)
+
+
+def call_subgraph(subgraph: Subgraph, args: Sequence[Any]) -> tuple[torch.Tensor, ...]:
+    return run_graph(programs.graph_program(subgraph._graph, subgraph._run_level), args)
 
 
 def _promoted(operands: Sequence[Any], tensors: programs.Tensors) -> torch.dtype:

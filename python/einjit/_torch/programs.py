@@ -103,6 +103,8 @@ class EinsumProgram(Program):
         return (_adopt(_core.einsum_dlpack(self._equation, *capsules, **self._keywords)),)
 
     def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
+        # An error should name the caller's labels, not the normalised ones.
+        _core.einsum_shape(self._equation, [info.shape for info in infos])
         dtype = self._keywords["dtype"]
         casts = [dtype]
         if self._keywords.get("precision") == "highest" and "int" not in dtype and dtype != "bool":
@@ -174,8 +176,8 @@ class GraphProgram(Program):
         infos = self._graph.infer(_infos([(x.dtype, list(map(int, x.shape))) for x in tensors]))
         if any(None in infos[n].shape for n in self._graph.outputs):
             raise ValueError(
-                f"subgraph {self._graph.name!r} takes a shape or an index as an input, whose value "
-                "a compiler does not know; make it a constant of the body"
+                f"subgraph {self._graph.name!r} takes a shape or an index as a tensor, whose value "
+                "a compiler does not know; pass an integer or a tuple of integers"
             )
         return [Spec(DTYPES[infos[n].dtype], infos[n].shape) for n in self._graph.outputs]
 
@@ -221,7 +223,9 @@ def bound(program: GraphProgram, values: Any) -> Program:
         name = name_of(dtype)
         arguments[n] = builder.add(_core.Op.constant(np.array(elements, name), name), ())
     outputs = builder.inline(graph, arguments)
-    return GraphProgram(builder.finish(outputs, graph.output_has_grad).interned(), program.level)
+    result = GraphProgram(builder.finish(outputs, graph.output_has_grad).interned(), program.level)
+    result.inputs_without_gradient = program.inputs_without_gradient
+    return result
 
 
 @_cached
