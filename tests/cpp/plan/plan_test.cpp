@@ -2,14 +2,17 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <cstring>
 #include <limits>
 #include <random>
+#include <thread>
 
 #include "core/error.h"
 #include "jit/engine.h"
 #include "jit/plan/arena.h"
 #include "jit/plan/checked_plan.h"
+#include "jit/runtime/cache.h"
 #include "jit/runtime/config.h"
 
 namespace einjit::jit {
@@ -44,6 +47,7 @@ class Call {
   }
 
   PlanPtr plan(Choices choices = {}) const { return compile(*graph_, request, choices); }
+  PlanPtr cached_plan() const { return plan_for(graph_, request); }
 
   Tensor result_of(const Plan& plan) const {
     const Layout& layout = plan.summary().outputs[0];
@@ -99,6 +103,37 @@ TEST(Plan, AChainAlongALongAxisNeverHoldsItsIntermediate) {
   const PlanPtr plan = call.plan();
   EXPECT_EQ(plan->steps().size(), 1);
   EXPECT_LT(plan->summary().peak_bytes, 4 * cpu().l2_bytes);
+}
+
+TEST(Plan, ThreadsCompileAndRunWhileAnotherClearsTheCaches) {
+  const std::vector<Problem> problems = {
+      {"ik,kj->ij", {{13, 21}, {21, 19}}},
+      {"ij,jk,k->i", {{9, 7}, {7, 11}, {11}}, DType::kFloat64},
+      {"ij,jk->ki", {{6, 5}, {5, 7}}, DType::kInt32},
+      {"ij->j", {{100003, 3}}},
+  };
+  std::vector<Tensor> expected;
+  for (const Problem& problem : problems) expected.push_back(Call(problem).expected());
+
+  constexpr int kCallers = 3;
+  constexpr int kRounds = 16;
+  const auto call_in_turn = [&](int first) {
+    for (int round = 0; round < kRounds; ++round) {
+      const size_t index = (first + round) % problems.size();
+      Call call(problems[index]);
+      call.request.threads = 2;
+      const Tensor result = call.result_of(*call.cached_plan());
+      EXPECT_TRUE(equal(result, expected[index])) << problems[index].equation;
+    }
+  };
+  const std::jthread clearer([](const std::stop_token& token) {
+    while (!token.stop_requested()) {
+      cache_clear();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  });
+  std::vector<std::jthread> callers;
+  for (int first = 0; first < kCallers; ++first) callers.emplace_back(call_in_turn, first);
 }
 
 // Gives one number, whatever the inputs.
