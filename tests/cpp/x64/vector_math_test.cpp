@@ -9,6 +9,8 @@
 
 #include "jit/kernel/kernel.h"
 
+#ifdef EINJIT_HAVE_XBYAK
+
 namespace einjit::jit {
 namespace {
 
@@ -251,3 +253,5 @@ INSTANTIATE_TEST_SUITE_P(Isas, VectorMath, testing::Values(Isa::kAvx2, Isa::kAvx
 
 }  // namespace
 }  // namespace einjit::jit
+
+#endif
