@@ -14,6 +14,7 @@ namespace {
 constexpr int kMaxMembers = 24;
 constexpr int kMaxDistance = 96;
 constexpr int kGroupsTried = 3;
+constexpr double kRoomForLongRows = 8 << 20;
 
 // Whole register tiles fit these extents, and a divisor needs no code for a remainder.
 int64_t rounded_step(int64_t extent, double wanted) {
@@ -221,9 +222,13 @@ class Fuser {
     const double l2 = memory_.l2_bytes;
     double previous = 0;
     // One pass is best in small slices, unless they cut its runs short.
-    const std::vector<double> rooms = unfused.is_one_pass
-                                          ? std::vector{l2 / 8, l2 / 2, 4 * l2}
-                                          : std::vector{l2 / 12, l2 / 2.5, 1.5 * l2, 4 * l2};
+    std::vector<double> rooms = unfused.is_one_pass
+                                    ? std::vector{l2 / 8, l2 / 2, 4 * l2}
+                                    : std::vector{l2 / 12, l2 / 2.5, 1.5 * l2, 4 * l2};
+    // A small second level holds too few long rows to repay packing a product's other operand.
+    if (!unfused.is_one_pass && 8 * l2 <= kRoomForLongRows &&
+        unfused.shared_bytes > memory_.l3_bytes)
+      rooms.push_back(kRoomForLongRows);
     for (const double room : rooms) {
       SliceGroup cut = cut_into(group, std::max(unfused.shared_bytes / room, fewest));
       double bytes = unfused.shared_bytes;
