@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from einjit import _dispatch
-from einjit._torch import programs, small, views
+from einjit._torch import programs, views
 from einjit._torch.autograd import PLAIN_TYPES, record_einsum
 
 _INEXACT = frozenset(x for x in programs.DTYPES.values() if x.is_floating_point or x.is_complex)
@@ -47,8 +47,6 @@ def try_einsum(equation: str, tensors: Sequence[Any], *options: Any) -> torch.Te
         return view
     program = programs.einsum_program(equation, dtype, *options)
     if requires_grad and torch.is_grad_enabled():
-        if (result := small.try_small(equation, tensors)) is not None:
-            return result
         return record_einsum((program, capsules), *tensors)
     return program.run(capsules)[0]
 
