@@ -18,6 +18,7 @@ from . import harness, report
 from .roofline import Roofline
 
 _TIMEOUT = 60.0
+_CASES_PER_ROOFLINE = 20  # A shared machine has slow spells, and one sample may fall in one.
 
 
 class Case(NamedTuple):
@@ -63,13 +64,16 @@ def _parse(arguments: Sequence[str] | None) -> tuple[argparse.Namespace, list[Ca
 
 
 def _run(workers: Workers, cases: list[Case], options: argparse.Namespace) -> dict[str, Any]:
-    roofline = None if options.no_roofline else workers.run("reference", Roofline.measure)
+    rooflines, solved = [], []
     contenders = [name for name in peers.CONTENDERS if name in options.contenders]
     keywords = {} if options.gopt_level is None else {"gopt_level": options.gopt_level}
     records = []
     for index, case in enumerate(cases):
+        if not options.no_roofline and index % _CASES_PER_ROOFLINE == 0:
+            rooflines.append(workers.run("reference", Roofline.measure))
         problem = case.problem.scaled(options.scale)
         path = peers.find_path(problem)
+        solved.append((problem, path))
         race = race_einsum(workers, problem, path, contenders, options.budget, **keywords)
         harness.show_progress(index, len(cases), case.name, race)
         records.append(
@@ -78,9 +82,11 @@ def _run(workers: Workers, cases: list[Case], options: argparse.Namespace) -> di
                 "family": case.family,
                 **dataclasses.asdict(problem),
                 **race.as_dict(),
-                "roofline_seconds": roofline and roofline.seconds(problem, path),
             }
         )
+    roofline = Roofline.fastest(rooflines) if rooflines else None
+    for record, (problem, path) in zip(records, solved, strict=True):
+        record["roofline_seconds"] = roofline and roofline.seconds(problem, path)
     return {
         "scale": options.scale,
         "contenders": contenders,

@@ -38,6 +38,11 @@ class Roofline:
     def measure(cls) -> Roofline:
         return cls({dtype: _gemm_flops(dtype) for dtype in ("float32", "float64")}, _bandwidth())
 
+    @classmethod
+    def fastest(cls, samples: list[Roofline]) -> Roofline:
+        flops = {dtype: max(s.flops[dtype] for s in samples) for dtype in samples[0].flops}
+        return cls(flops, max(sample.bytes_per_second for sample in samples))
+
     def seconds(self, problem: Problem, path: Path) -> float:
         """The longer of the path's arithmetic, and moving each operand and the result once."""
         _, info = opt_einsum.contract_path(
