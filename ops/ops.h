@@ -78,7 +78,7 @@ struct SliceItem {
   bool has_index = false;
 };
 
-// Inputs: the tensor, then each item's values. They must follow from shapes and constants.
+// Inputs: the tensor, then each item's values.
 struct Subtensor {
   static constexpr OpKind kKind = OpKind::kSubtensor;
   std::vector<SliceItem> items;
