@@ -14,19 +14,19 @@ from einjit._trace.tracer import RULES, Tracer, implements, unsupported
 _COMBINE = {"sum": np.add, "product": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
-def _axes(x: Tracer, axis: Any) -> tuple[int, ...]:
+def axes_of(x: Tracer, axis: Any) -> tuple[int, ...]:
     if axis is None or (not x.ndim and axis in (0, -1)):
         return tuple(range(x.ndim))
     return tuple(normalize_axis_tuple(axis, x.ndim))
 
 
 def _count(x: Tracer, axis: Any) -> int:
-    return math.prod(x.shape[n] for n in _axes(x, axis))
+    return math.prod(x.shape[n] for n in axes_of(x, axis))
 
 
-def _reduce(mode: str, x: Tracer, axis: Any, keepdims: bool) -> Any:
+def reduce(mode: str, x: Tracer, axis: Any, keepdims: bool) -> Any:
     """A reduction that keeps the dtype."""
-    axes = _axes(x, axis)
+    axes = axes_of(x, axis)
     if mode in ("max", "min") and not _count(x, axes):
         raise ValueError(f"the {mode} over an axis of size 0 is not defined")
     if len(axes) == 1:
@@ -48,11 +48,11 @@ def _fold(mode: str, x: Tracer, axis: Any, keepdims: bool, initial: Any, where: 
             raise ValueError(f"a {mode} with where= needs initial=")
         x = RULES[np.where](where, *converted((x, neutral), [x._dtype] * 2))
     if initial is None:
-        return _reduce(mode, x, axis, keepdims)
+        return reduce(mode, x, axis, keepdims)
     _, start = converted((x, initial), [x._dtype] * 2)
     if not _count(x, axis):
-        return _reduce("sum", x, axis, keepdims) + start
-    return _COMBINE[mode](_reduce(mode, x, axis, keepdims), start)
+        return reduce("sum", x, axis, keepdims) + start
+    return _COMBINE[mode](reduce(mode, x, axis, keepdims), start)
 
 
 def _no_out(out: Any) -> None:
@@ -100,9 +100,9 @@ def _position(mode: str) -> Any:
         if axis is None:
             position = rule(a.ravel(), 0)
             return position.reshape([1] * a.ndim) if keepdims else position
-        found = (a == _reduce(mode, a, axis, True)) | (a != a)
+        found = (a == reduce(mode, a, axis, True)) | (a != a)
         positions = RULES[np.where](found, iota(a._recorder, a.shape, axis), a.shape[axis])
-        return cast(_reduce("min", positions, axis, keepdims), "int64")
+        return cast(reduce("min", positions, axis, keepdims), "int64")
 
     return rule
 
@@ -132,7 +132,7 @@ def _count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> An
     return _sum(cast(a, "bool"), axis, keepdims=keepdims)
 
 
-def _inexact(x: Tracer, dtype: Any = None) -> Any:
+def inexact(x: Tracer, dtype: Any = None) -> Any:
     if dtype is not None:
         return cast(x, dtypes.name_of(dtype))
     return x if dtypes.is_inexact(x._dtype) else cast(x, "float64")
@@ -161,10 +161,10 @@ def _mean(
     where: Any = True,
 ) -> Any:
     _no_out(out)
-    return _divided_sum(_inexact(lifted(a)[0], dtype), axis, keepdims, where)
+    return _divided_sum(inexact(lifted(a)[0], dtype), axis, keepdims, where)
 
 
-def _squared_magnitude(x: Any) -> Any:
+def squared_magnitude(x: Any) -> Any:
     return x.real * x.real + x.imag * x.imag if dtypes.is_complex(x._dtype) else x * x
 
 
@@ -182,10 +182,10 @@ def _var(
     correction: Any = None,
 ) -> Any:
     _no_out(out)
-    x = _inexact(lifted(a)[0], dtype)
+    x = inexact(lifted(a)[0], dtype)
     deviation = x - (_divided_sum(x, axis, True, where) if mean is None else mean)
     ddof = ddof if correction is None else correction
-    return _divided_sum(_squared_magnitude(deviation), axis, keepdims, where, ddof)
+    return _divided_sum(squared_magnitude(deviation), axis, keepdims, where, ddof)
 
 
 RULES[np.std] = lambda *args, **keywords: np.sqrt(_var(*args, **keywords))
@@ -199,40 +199,12 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         return _mean(a, axis, keepdims=keepdims)
     x, w = lifted(a, weights)
     if w.shape != x.shape:
-        axes = _axes(x, axis)
+        axes = axes_of(x, axis)
         if axis is None or w.shape != tuple(x.shape[n] for n in axes):
             raise ValueError(f"weights of shape {w.shape} do not match {x.shape} along axis {axis}")
         w = shuffle(w, [axes.index(n) if n in axes else -1 for n in range(x.ndim)])
-    w = cast(w, dtypes.promote([_inexact(x)._dtype, w._dtype]))
+    w = cast(w, dtypes.promote([inexact(x)._dtype, w._dtype]))
     return _sum(x * w, axis, keepdims=keepdims) / _sum(w, axis, keepdims=keepdims)
-
-
-@implements(np.linalg.vector_norm)
-def _vector_norm(x: Tracer, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    values = _inexact(x)
-    if ord == 2:
-        return np.sqrt(_sum(_squared_magnitude(values), axis, keepdims=keepdims))
-    size = abs(values)
-    if ord in (math.inf, -math.inf):
-        return _reduce("max" if ord > 0 else "min", size, axis, keepdims)
-    if ord == 0:
-        return _sum(size != 0, axis, size._dtype, keepdims=keepdims)
-    return _sum(size ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
-
-
-@implements(np.linalg.norm)
-def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    axes = _axes(x, axis)
-    if len(axes) not in (1, 2) and not (ord is None and axis is None):
-        raise ValueError(f"a norm is taken over 1 or 2 axes, not {len(axes)}")
-    if ord is None or (ord == "fro" and len(axes) == 2):
-        return _vector_norm(x, axis=axes, keepdims=keepdims)
-    if len(axes) == 1:
-        return _vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
-    if ord not in (1, -1, math.inf, -math.inf):
-        raise unsupported(f"the matrix norm of order {ord!r}")
-    sums = _sum(abs(_inexact(x)), axes[0 if abs(ord) == 1 else 1], keepdims=True)
-    return _reduce("max" if ord > 0 else "min", sums, axes, keepdims)
 
 
 @implements(np.trace)

@@ -1,0 +1,37 @@
+"""Rules for norms."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from einjit._trace.reductions import axes_of, inexact, reduce, squared_magnitude
+from einjit._trace.tracer import Tracer, implements, unsupported
+
+
+@implements(np.linalg.vector_norm)
+def _vector_norm(x: Tracer, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    values = inexact(x)
+    if ord == 2:
+        return np.sqrt(np.sum(squared_magnitude(values), axis, keepdims=keepdims))
+    size = abs(values)
+    if ord in (math.inf, -math.inf):
+        return reduce("max" if ord > 0 else "min", size, axis, keepdims)
+    if ord == 0:
+        return np.sum(size != 0, axis, size._dtype, keepdims=keepdims)
+    return np.sum(size ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
+
+
+@implements(np.linalg.norm)
+def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    axes = axes_of(x, axis)
+    if len(axes) not in (1, 2) and not (ord is None and axis is None):
+        raise ValueError(f"a norm is taken over 1 or 2 axes, not {len(axes)}")
+    if ord is None or (ord == "fro" and len(axes) == 2):
+        return _vector_norm(x, axis=axes, keepdims=keepdims)
+    if len(axes) == 1:
+        return _vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise unsupported(f"the matrix norm of order {ord!r}")
+    sums = np.sum(abs(inexact(x)), axes[0 if abs(ord) == 1 else 1], keepdims=True)
+    return reduce("max" if ord > 0 else "min", sums, axes, keepdims)
