@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from optional_programs import needs_graphviz
 
 import einjit
 from einjit._cli import main
@@ -162,8 +163,17 @@ def test_export_draws_the_graph_or_with_shapes_the_plan(output):
     assert Path("graph.dot").read_text() == einjit.einsum_graph("ij,jk,kl->il").to_dot()
     output(f"export {CHAIN} plan.dot")
     assert "900" in Path("plan.dot").read_text()
+
+
+@needs_graphviz
+def test_export_renders_an_svg(output):
     output(f"export {CHAIN} plan.SVG")
     assert ElementTree.parse("plan.SVG").getroot().tag.endswith("svg")
+
+
+def test_export_says_that_an_svg_needs_graphviz(refusal, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "Graphviz" in refusal(f"export {CHAIN} plan.svg")
 
 
 @pytest.mark.parametrize("external", [False, True])
@@ -230,3 +240,11 @@ def test_a_missing_extra_gives_one_line(tmp_path, command):
     assert run.returncode == 1
     assert re.fullmatch(r"einjit: error: .*pip install.*onnx.*\n", run.stderr)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(output, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    save_einsum_model("home/in.onnx", np.ones((2, 3), "f"))
+    output("export 'ij->i' --output=~/graph.dot")
+    output("decompose '~/in.onnx' '~/out.onnx'")
+    assert {path.name for path in Path("home").iterdir()} == {"in.onnx", "out.onnx", "graph.dot"}

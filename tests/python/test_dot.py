@@ -1,17 +1,15 @@
 """Pictures of subgraphs and plans, as Graphviz reads them."""
 
 import json
-import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from optional_programs import needs_graphviz
 
 import einjit
 from einjit import ops
-
-needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 
 
 class Picture:

@@ -2,8 +2,10 @@
 
 import argparse
 import importlib
+import os
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,11 @@ def ranks(text: str) -> tuple[int, ...]:
     if not all(part.isdecimal() for part in parts):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks, such as 3,2")
     return tuple(map(int, parts))
+
+
+def path(text: str) -> Path:
+    """A shell leaves a ~ alone in quotes, and in --output=~/model.onnx."""
+    return Path(os.path.expanduser(text))
 
 
 def positive(text: str) -> int:

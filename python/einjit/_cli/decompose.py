@@ -9,14 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from einjit._cli import arguments
 from einjit._cli.files import replacing
 from einjit.onnx import decompose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="IN", help="an ONNX model")
+    parser.add_argument("source", type=arguments.path, metavar="IN", help="an ONNX model")
     parser.add_argument(
-        "target", type=Path, metavar="OUT", help="external weights are copied to its folder"
+        "target",
+        type=arguments.path,
+        metavar="OUT",
+        help="external weights are copied to its folder",
     )
 
 

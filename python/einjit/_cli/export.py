@@ -1,7 +1,6 @@
 """The command `export`."""
 
 import argparse
-from pathlib import Path
 
 import einjit
 from einjit._cli import arguments
@@ -48,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
     words = [*options.rest, options.output] if options.output else options.rest
     if not words:
         raise ValueError("name the file to write, such as model.onnx")
-    path = Path(words[-1])
+    path = arguments.path(words[-1])
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"the file to write must end in .onnx, .dot or .svg, unlike {words[-1]!r}")
     data = _render(options, [arguments.shape(word) for word in words[:-1]], path.suffix.lower())
