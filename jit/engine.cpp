@@ -9,6 +9,7 @@
 #include "jit/plan/checked_plan.h"
 #include "jit/plan/request_key.h"
 #include "jit/runtime/cache.h"
+#include "jit/runtime/float_mode.h"
 #include "jit/tuning/tuning.h"
 #include "ops/ops.h"
 
@@ -64,6 +65,7 @@ PlanPtr plan_for(const GraphPtr& graph, const PlanRequest& request) {
   append_request(key, request);
   std::shared_ptr<const void> entry = cache_find(CacheKind::kPlan, key);
   if (!entry) {
+    const FloatModeScope standard(FE_DFL_ENV);  // The folded constants serve callers in any mode.
     const auto made =
         std::make_shared<const PlanEntry>(PlanEntry{graph, compile_at_level(graph, request)});
     entry = cache_insert(CacheKind::kPlan, std::move(key), made,

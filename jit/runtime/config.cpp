@@ -64,7 +64,7 @@ Config read_config() {
       .isa = std::min(cap, cpu().widest_isa),
       .cache_bytes = read_number("EINJIT_CACHE_BYTES", parse_bytes,
                                  "a number of bytes, such as 1000000 or 512M", kDefaultCacheBytes),
-      .cache_dir = read_cache_dir(),
+      .cache_dir = expand_home(read_cache_dir()),
       .debug = static_cast<int>(std::min(debug, kMostVerbose))};
 }
 

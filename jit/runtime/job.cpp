@@ -1,6 +1,7 @@
 #include "jit/runtime/job.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/interrupt.h"
 #include "core/layout.h"
@@ -57,6 +58,8 @@ void Job::drain(Seat& seat, int worker) {
 
 void Job::work(int worker) noexcept {
   const InterruptScope scope(stopped_, worker == 0);
+  std::optional<FloatModeScope> float_mode;
+  if (worker != 0) float_mode.emplace(&callers_float_mode_);
   in_job = true;
   try {
     for (int next = worker; next < workers_; ++next) drain(seats_[next], worker);

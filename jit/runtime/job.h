@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 
+#include "jit/runtime/float_mode.h"
 #include "jit/runtime/threads.h"
 
 namespace einjit::jit {
@@ -53,6 +54,7 @@ class Job {
   std::atomic<bool> stopped_ = false;
   TaskFunction function_;
   const void* context_;
+  std::fenv_t callers_float_mode_ = current_float_mode();
   Seat* seats_;
   std::exception_ptr failure_;
   std::unique_ptr<Seat[]> many_seats_;

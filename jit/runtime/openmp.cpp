@@ -46,6 +46,9 @@ OpenMp OpenMp::seen_by(void* library) {
   look_up(library, "omp_in_parallel", found.in_parallel);
   look_up(library, "omp_get_max_threads", found.max_threads);
   look_up(library, "omp_set_num_threads", found.set_max_threads);
+  look_up(library, "omp_get_num_places", found.place_count);
+  look_up(library, "omp_get_place_num_procs", found.place_size);
+  look_up(library, "omp_get_place_proc_ids", found.place_cpus);
   return found;
 }
 

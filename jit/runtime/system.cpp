@@ -1,7 +1,7 @@
 #include "jit/runtime/system.h"
 
 #include <fcntl.h>
-#include <sched.h>
+#include <glob.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -9,7 +9,6 @@
 #include <array>
 #include <cctype>
 #include <charconv>
-#include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <vector>
@@ -18,9 +17,10 @@ namespace einjit::jit {
 namespace {
 
 std::string_view trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\n");
+  constexpr std::string_view kBlanks = " \t\r\n";
+  const size_t first = text.find_first_not_of(kBlanks);
   if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\n") - first + 1);
+  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -86,14 +86,6 @@ void tighten(std::optional<Limit>& limit, const std::optional<Limit>& other) {
   if (other && (!limit || *other < *limit)) limit = other;
 }
 
-int cpus_in_affinity() {
-  std::array<cpu_set_t, 8> sets{};
-  if (sched_getaffinity(0, sizeof(sets), sets.data()) == 0) {
-    return CPU_COUNT_S(sizeof(sets), sets.data());
-  }
-  return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-}
-
 }  // namespace
 
 std::string read_system_file(const std::string& path) {
@@ -111,7 +103,17 @@ std::string read_system_file(const std::string& path) {
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
   if (!value || trimmed(value).empty()) return std::nullopt;
-  return value;
+  return std::string(trimmed(value));
+}
+
+std::string expand_home(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const std::string head = path.substr(0, path.find('/'));
+  glob_t home{};
+  const bool known = glob(head.c_str(), GLOB_TILDE | GLOB_NOCHECK, nullptr, &home) == 0;
+  std::string expanded = known ? home.gl_pathv[0] + path.substr(head.size()) : path;
+  globfree(&home);
+  return expanded;
 }
 
 std::optional<int64_t> parse_count(std::string_view text) {
@@ -151,12 +153,6 @@ std::optional<int64_t> cgroup_memory_limit(const std::string& root) {
     tighten(limit, parse_count(read_system_file(folder + "/memory.limit_in_bytes")));
   }
   return limit;
-}
-
-int usable_cpus() {
-  const double cpus = cpus_in_affinity();
-  return std::max(1,
-                  static_cast<int>(std::min(cpus, std::ceil(cgroup_cpu_quota().value_or(cpus)))));
 }
 
 int64_t memory_ceiling() {

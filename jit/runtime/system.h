@@ -11,8 +11,11 @@ namespace einjit::jit {
 // The contents of a small file, or nothing if it cannot be read.
 std::string read_system_file(const std::string& path);
 
-// A variable's value; an empty one counts as unset.
+// A variable's value, without blanks around it; an empty one counts as unset.
 std::optional<std::string> environment(const char* name);
+
+// With a leading ~ or ~user expanded, as a shell would have done.
+std::string expand_home(const std::string& path);
 
 // A non-negative decimal integer that fills `text` but for blanks around it.
 std::optional<int64_t> parse_count(std::string_view text);
@@ -23,9 +26,6 @@ std::optional<int64_t> parse_bytes(std::string_view text);
 // prefixed to every path.
 std::optional<double> cgroup_cpu_quota(const std::string& root = "");
 std::optional<int64_t> cgroup_memory_limit(const std::string& root = "");
-
-// The CPUs that affinity and the quota allow, at least 1.
-int usable_cpus();
 
 // More bytes than this cannot all be written.
 int64_t memory_ceiling();

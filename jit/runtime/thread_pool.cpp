@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "jit/runtime/affinity.h"
 #include "jit/runtime/job.h"
 #include "jit/runtime/sync.h"
 
@@ -74,7 +75,7 @@ void* run_worker(void* worker) {
 
 // The thread is born with signals blocked, so that the host's threads receive them. Faults stay
 // open: a blocked one would kill the process without running the host's handler.
-bool start_thread(Worker& worker) {
+bool start_thread(Worker& worker, const CpuSet& cpus) {
   sigset_t blocked;
   sigset_t previous;
   sigfillset(&blocked);
@@ -88,18 +89,21 @@ bool start_thread(Worker& worker) {
   const int error = pthread_create(&thread, &attributes, run_worker, &worker);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   pthread_attr_destroy(&attributes);
+  // It has inherited this thread's CPUs. Some sandboxes forbid even a change to the same ones.
+  if (error == 0 && cpus != CpuSet::of_thread(0)) cpus.confine(thread);
   return error == 0;
 }
 
 // Gives the size of the pool, which is below `wanted` only if the system refuses more threads.
 int grow_pool(int wanted) {
   if (started_at_depth.load() == fork_depth() && started.load() >= wanted) return started.load();
+  const CpuSet cpus = CpuSet::of_process();
   const Lock lock(LockName::kThreads);
   if (started_at_depth.load() != fork_depth()) {
     std::for_each_n(pool.begin(), started.exchange(0), [](Worker& worker) { worker.reset(); });
     started_at_depth.store(fork_depth());
   }
-  while (started.load() < wanted && start_thread(pool[started.load()])) ++started;
+  while (started.load() < wanted && start_thread(pool[started.load()], cpus)) ++started;
   return started.load();
 }
 

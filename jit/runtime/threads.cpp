@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/interrupt.h"
+#include "jit/runtime/affinity.h"
 #include "jit/runtime/job.h"
 #include "jit/runtime/sync.h"
 #include "jit/runtime/system.h"

@@ -46,6 +46,7 @@ void run_tasks(int64_t tasks, int workers, TaskFunction function, const void* co
 // worker. The caller is worker 0. Each worker starts on its own contiguous share, in order, and
 // then takes from the far end of the others'. Between tasks it heeds interrupts; the first
 // exception stops the rest and is rethrown. A nested call runs on the calling thread as worker 0.
+// Every task computes in the caller's floating-point mode.
 template <class Body>
 void parallel_for(int64_t tasks, int workers, const Body& body) {
   const TaskFunction function = [](const void* context, int64_t task, int worker) {

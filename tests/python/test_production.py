@@ -1,5 +1,6 @@
 """Threads, fork, Ctrl-C, exit, bounded memory and refused executable memory."""
 
+import ctypes.util
 import os
 import platform
 import subprocess
@@ -257,6 +258,41 @@ def test_onednn_then_torch():
         assert (torch.ones(300, 300) @ torch.ones(300, 300)).eq(300).all()
     """
     run(code, EINJIT_BACKEND="onednn")
+
+
+@pytest.mark.parametrize(
+    "variables", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}], ids=lambda x: next(iter(x))
+)
+@pytest.mark.parametrize("einjit_first", [False, True])
+def test_openmp_pinning_the_main_thread_does_not_pin_the_pool(variables, einjit_first):
+    if len(os.sched_getaffinity(0)) < 2 or not ctypes.util.find_library("gomp"):
+        pytest.skip("this needs two CPUs and libgomp")
+    # It is what importing PyTorch does.
+    load = "import ctypes; ctypes.CDLL('libgomp.so.1')\n"
+    code = f"""
+        assert len(os.sched_getaffinity(0)) == 1
+        assert einjit.get_num_threads() == {int(run("print(einjit.get_num_threads())").stdout)}
+        einjit.set_num_threads(2)
+        assert product_is_right(600) and soon(workers)
+        for worker in workers():
+            assert os.sched_getaffinity(int(os.path.basename(worker))) == {os.sched_getaffinity(0)}
+        assert len(os.sched_getaffinity(0)) == 1
+    """
+    run(code, before="import einjit; einjit.get_num_threads(); " * einjit_first + load, **variables)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "folder"),
+    [
+        ("EINJIT_CACHE_DIR", "~/x", "/x"),
+        ("EINJIT_CACHE_DIR", " ~\r", ""),
+        ("XDG_CACHE_HOME", "~/.c", "/.c/einjit"),
+    ],
+)
+def test_variables_as_a_file_of_settings_gives_them(tmp_path, name, value, folder):
+    others = {"EINJIT_ISA": "Portable \r", "EINJIT_NUM_THREADS": "3\r", "HOME": tmp_path}
+    rows = run("einjit.show_config()", **others, **{name: value}).stdout.splitlines()
+    assert {f"tuning folder  {tmp_path}{folder}", "threads        3"} <= set(rows)
 
 
 TUNE = """

@@ -1,5 +1,7 @@
 #include "jit/runtime/system.h"
 
+#include <pwd.h>
+
 #include "tests/cpp/runtime/helpers.h"
 
 namespace einjit::jit::testing {
@@ -13,6 +15,16 @@ TEST(System, ParsesSizes) {
   for (const char* bad : {"", "-1", "1.5G", "M", "3 apples", "99999999999T", "1e9"}) {
     EXPECT_EQ(parse_bytes(bad), std::nullopt) << bad;
   }
+}
+
+TEST(System, ExpandsTheHomeFolderAsAShellDoes) {
+  EXPECT_TRUE(succeeds_in_child([] {
+    setenv("HOME", "/absent/a [home]*", 1);
+    return expand_home("~") == "/absent/a [home]*" && expand_home("~/*") == "/absent/a [home]*/*";
+  }));
+  EXPECT_EQ(expand_home("~root/x"), std::string(getpwnam("root")->pw_dir) + "/x");
+  for (const char* same : {"", "a/~/b", "/~", "~no-such-user/x"})
+    EXPECT_EQ(expand_home(same), same);
 }
 
 TEST(System, CgroupV2TakesTheTightestAncestor) {

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <csignal>
 #include <thread>
 #include <vector>
 
 #include "core/error.h"
 #include "core/interrupt.h"
+#include "jit/runtime/affinity.h"
 #include "jit/runtime/buffer_pool.h"
 #include "jit/runtime/cache.h"
 #include "jit/runtime/code_memory.h"
@@ -55,6 +57,34 @@ TEST(Threads, EveryTaskRunsOnce) {
   for (const int workers : {1, 2, 3, 20}) {
     for (const int64_t tasks : {0, 1, 2, 7, 5000}) EXPECT_TRUE(runs_each_task_once(tasks, workers));
   }
+}
+
+int rounding_of_a_helper() {
+  int rounding = -1;
+  on_a_helper([&] { rounding = std::fegetround(); });
+  return rounding;
+}
+
+TEST(Threads, TasksTakeTheCallersFloatMode) {
+  for (const int rounding : {FE_TONEAREST, FE_UPWARD, FE_TOWARDZERO, FE_TONEAREST}) {
+    std::fesetround(rounding);
+    EXPECT_EQ(rounding_of_a_helper(), rounding);
+  }
+}
+
+TEST(Threads, APinnedCallerDoesNotPinThePool) {
+  const CpuSet all = CpuSet::of_process();
+  std::jthread([&all] {
+    CpuSet one;
+    one.add(sched_getcpu());
+    one.confine(pthread_self());
+    EXPECT_EQ(CpuSet::of_process(), all);
+    // More workers than any other test has, so that this thread starts some.
+    parallel_for(400, 40, [&](int64_t, int worker) {
+      nap();
+      EXPECT_EQ(CpuSet::of_thread(0), worker == 0 ? one : all);
+    });
+  }).join();
 }
 
 TEST(Threads, ConcurrentCallers) {
@@ -170,6 +200,11 @@ TEST(OpenMpTeam, RunsTasksInScopeButNotAfterFork) {
   EXPECT_FALSE(uses_team());
   const OpenMpTeamScope scope;
   EXPECT_TRUE(uses_team());
+  std::fesetround(FE_UPWARD);
+  EXPECT_EQ(rounding_of_a_helper(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  // The team is the host's, and has its own mode back.
+  openmp.parallel([](void*) { EXPECT_EQ(std::fegetround(), FE_TONEAREST); }, nullptr, 0, 0);
   for (const int workers : {2, 3, 8}) EXPECT_TRUE(runs_each_task_once(1000, workers));
   EXPECT_THROW(on_a_helper([] { throw MemoryError("full"); }), MemoryError);
   EXPECT_TRUE(succeeds_in_child([&] { return !uses_team(); }));
