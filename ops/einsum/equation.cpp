@@ -170,6 +170,7 @@ WrittenLabel canonical_label(int number) {
   if (number < std::ssize(kLetters)) return kLetters[number];
   WrittenLabel point = 0x4e00 + number - std::ssize(kLetters);
   if (point >= kFirstSurrogate) point += kSurrogates;
+  if (point >= kByteOrderMark) ++point;
   if (point > 0x10ffff) throw LimitError(concat("an einsum has at most ", number, " labels"));
   return point;
 }

@@ -9,6 +9,8 @@
 // What the parser and the binder both know of written labels.
 namespace einjit {
 
+inline constexpr char32_t kByteOrderMark = 0xfeff;
+
 std::string encode_utf8(WrittenLabel code_point);
 
 // "'i'", or "3" in the sublist form.

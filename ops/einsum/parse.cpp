@@ -32,11 +32,13 @@ std::u32string decode_utf8(std::string_view text) {
   return decoded;
 }
 
-// Unicode's white space.
+// Unicode's white space, and the invisible marks that come along with pasted or saved text.
 bool is_blank(char32_t c) {
   if (c < 0x80) return c == U' ' || (c >= U'\t' && c <= U'\r');
-  constexpr std::u32string_view kOthers = U"\x85\xa0\x1680\x2028\x2029\x202f\x205f\x3000";
-  return (c >= 0x2000 && c <= 0x200a) || kOthers.find(c) != std::u32string_view::npos;
+  const auto is_in = [c](char32_t first, char32_t last) { return c >= first && c <= last; };
+  constexpr std::u32string_view kOthers = U"\x85\xa0\xad\x1680\x180e\x3000";
+  return is_in(0x2000, 0x200f) || is_in(0x2028, 0x202f) || is_in(0x205f, 0x206f) ||
+         c == kByteOrderMark || kOthers.find(c) != std::u32string_view::npos;
 }
 
 bool is_label(char32_t c) {

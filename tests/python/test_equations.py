@@ -141,3 +141,19 @@ def test_as_opt_einsums_back_end():
     result = opt_einsum.contract(equation, *operands, backend="einjit")
     assert einjit.cache_info().misses > 0
     assert_allclose(result, opt_einsum.contract(equation, *operands), rtol=1e-12)
+
+
+@pytest.mark.parametrize("mark", "\ufeff\u200b\u200d\u200e\u202a\u2060\u2069\xad", ids=ascii)
+@pytest.mark.parametrize("text", ["{}ij,jk", "ij,{}jk{}", "{0}i{0}j,jk->ik{0}\r\n"])
+def test_invisible_marks_are_blanks(mark, text):
+    equation, a = text.format(mark, mark), np.arange(4.0).reshape(2, 2)
+    assert einjit.normalize(equation) == einjit.normalize("ij,jk")
+    assert np.array_equal(einjit.einsum(equation, a, a), a @ a)
+    assert np.array_equal(einjit.einsum(equation.encode(), a, a), a @ a)
+    assert np.array_equal(einjit.jit(lambda x: np.einsum(equation, x, x))(a), a @ a)
+
+
+def test_no_canonical_label_is_a_blank():
+    labels = [chr(0x20000 + n) for n in range(45000)]
+    normal = einjit.normalize(",".join(labels) + "->")
+    assert "\ufeff" not in normal and einjit.normalize(normal) == normal
