@@ -208,3 +208,38 @@ def test_a_model_from_pytorch(export):
     run = runner(decomposed(model))
     for x in (torch.randn(2, 5, 8), torch.randn(1, 9, 8), torch.randn(3, 1, 8)):
         np.testing.assert_allclose(run(x.numpy())[0], module(x).detach(), rtol=1e-4, atol=1e-5)
+
+
+needs_bfloat16_einsum = pytest.mark.skipif(
+    onnx.defs.onnx_opset_version() < 28, reason="Einsum takes bfloat16 from opset 28"
+)
+
+
+@needs_bfloat16_einsum
+@pytest.mark.parametrize("equation", ["ij,jk", "ij,kj->ki", "ij,ij->ij", "ij,kl->ik", "ii,jk"])
+@pytest.mark.parametrize("call", ["Einsum", "local.product"])
+def test_a_bfloat16_einsum_still_loads(equation, call):
+    einsum = f'Einsum <equation = "{equation}">'
+    text = f"""
+        g (float[n, n] x, float[m, m] y) => (float[?, ?] z) {{
+            a = Cast <to = 16> (x)
+            b = Cast <to = 16> (y)
+            c = {einsum if call == "Einsum" else call} (a, b)
+            z = Cast <to = 1> (c)
+        }}
+        <domain: "local", opset_import: ["" : 28]>
+        product (p, q) => (r) {{ r = {einsum} (p, q) }}"""
+    x, y = whole_numbers(RNG, (2, 3, 3))
+    assert_same(runner(decomposed(parse(text, 28)))(x, y)[0], np.einsum(equation, x, y))
+
+
+@needs_bfloat16_einsum
+def test_an_einsum_that_may_be_bfloat16_is_left():
+    text = """
+        g (bfloat16[2, 2] x) => (bfloat16[2] z) {
+            a = local.unknown (x)
+            b = Einsum <equation = "ij->i"> (a)
+            z = local.unknown (b)
+        }"""
+    with pytest.warns(UserWarning, match="may be bfloat16"):
+        assert "Einsum" in op_types(einjit.onnx.decompose(parse(text, 28)).graph)

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import onnx
@@ -16,6 +16,10 @@ from einjit._onnx.einsum import einsum
 _Body = onnx.GraphProto | onnx.FunctionProto
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
+# ONNX Runtime widens float16 itself where it lacks a kernel, but not bfloat16.
+_MULTIPLIED_AS_THEY_ARE = ("float16", "float32", "float64")
+_FIRST_BFLOAT16_OPSET = 28  # Of Einsum.
+_DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 # Shape inference reads the elements of shapes and axes, never those of weights.
 _LARGEST_READ = 1024
 
@@ -88,6 +92,21 @@ def _scope_of(body: _Body) -> dict[str, _Known]:
     return _declared([*body.output, *body.value_info]) | weights | _declared(body.input)
 
 
+def _uses_bfloat16(model: onnx.ModelProto) -> bool:
+    """Whether some value may have that dtype, without inferring any."""
+    tops = (model.graph, *model.functions)
+    declared = (
+        x.dtype for top in tops for body in _with_nested(top) for x in _scope_of(body).values()
+    )
+    made = (
+        a.i if a.name in _DTYPE_ATTRIBUTES else a.t.data_type
+        for top in tops
+        for node in _all_nodes(top)
+        for a in node.attribute
+    )
+    return "bfloat16" in declared or onnx.TensorProto.BFLOAT16 in made
+
+
 def _equation(node: onnx.NodeProto) -> str:
     for attribute in node.attribute:
         if attribute.name == "equation" and attribute.ref_attr_name:
@@ -97,9 +116,10 @@ def _equation(node: onnx.NodeProto) -> str:
     raise ValueError("it has no equation")
 
 
-def _operands(equation: str, names: Sequence[str], scope: _Scope) -> list[Tensor]:
-    known = [scope.get(name, _Known()) for name in names]
-    dtype = next((x.dtype for x in known if x.dtype != "undefined"), "undefined")
+def _operands(equation: str, node: onnx.NodeProto, scope: _Scope) -> list[Tensor]:
+    names = node.input
+    *known, result = [scope.get(name, _Known()) for name in (*names, *node.output)]
+    dtype = next((x.dtype for x in (*known, result) if x.dtype != "undefined"), "undefined")
     terms = equation.partition("->")[0].split(",")
     if len(terms) != len(names):
         raise ValueError(f"{equation!r} has {len(terms)} operands, but it has {len(names)} inputs")
@@ -122,9 +142,18 @@ class _Rewriter:
     """Rewrites one graph or function in place, with the graphs nested in it.
 
     With `for_shapes`, the replacements assume nothing but ranks, and serve shape inference.
+    With `needs_dtypes`, an Einsum of unknown dtype is left, since it may have to be widened.
     """
 
-    def __init__(self, body: _Body, imports: Iterable[Any], for_shapes: bool = False) -> None:
+    def __init__(
+        self,
+        body: _Body,
+        imports: Iterable[Any],
+        *,
+        for_shapes: bool = False,
+        needs_dtypes: bool = False,
+    ) -> None:
+        self._needs_dtypes = needs_dtypes
         self._opset = max((x.version for x in imports if x.domain in _STANDARD_DOMAINS), default=0)
         self._taken = _all_names(body)
         self._for_shapes = for_shapes
@@ -153,13 +182,15 @@ class _Rewriter:
         if len(node.output) != 1:
             raise ValueError(f"it has {len(node.output)} outputs")
         equation = _equation(node)
-        operands = _operands(equation, node.input, scope)
+        operands = _operands(equation, node, scope)
         dtype = operands[0].dtype
+        if dtype == "undefined" and self._needs_dtypes and self._opset >= _FIRST_BFLOAT16_OPSET:
+            raise _NotEnoughKnown("its dtype cannot be inferred, and may be bfloat16")
         b = Builder(self._opset, self._taken, f"{node.name or node.output[0]}/")
         if self._for_shapes:
             operands = [Tensor(x.name, "undefined", (None,) * x.ndim) for x in operands]
             dtype = "undefined"
-        elif not arithmetic.is_float(dtype):
+        elif dtype not in _MULTIPLIED_AS_THEY_ARE:
             operands = [arithmetic.widen(b, x) for x in operands]
         result = einsum(b, equation, operands, use_matmul=not self._for_shapes)
         nodes = b.finish([b.cast(result, dtype)], node.output)
@@ -205,11 +236,11 @@ def _with_types(model: onnx.ModelProto) -> onnx.ModelProto:
     return _inferred(outline)
 
 
-def _unfinished_functions(model: onnx.ModelProto) -> list[tuple[str, str]]:
+def _unfinished_functions(model: onnx.ModelProto, needs_dtypes: bool) -> list[tuple[str, str]]:
     """Rewrites the functions. Gives those that still hold an Einsum, and all that call them."""
     unfinished = set()
     for function in model.functions:
-        rewriter = _Rewriter(function, function.opset_import)
+        rewriter = _Rewriter(function, function.opset_import, needs_dtypes=needs_dtypes)
         rewriter.rewrite(function, function, {})
         if rewriter.left:
             unfinished.add((function.domain, function.name))
@@ -229,10 +260,11 @@ def decompose(original: onnx.ModelProto) -> tuple[onnx.ModelProto, list[str]]:
         raise TypeError(f"decompose takes an onnx.ModelProto, as onnx.load gives, not a {kind}")
     model = onnx.ModelProto()
     model.CopyFrom(original)
-    # Their ranks or equations differ from call to call.
-    if unfinished := _unfinished_functions(model):
+    needs_dtypes = _uses_bfloat16(model)
+    # Their ranks, dtypes or equations differ from call to call.
+    if unfinished := _unfinished_functions(model, needs_dtypes):
         model = onnx.inliner.inline_selected_functions(model, unfinished)
-    rewriter = _Rewriter(model.graph, model.opset_import)
+    rewriter = _Rewriter(model.graph, model.opset_import, needs_dtypes=needs_dtypes)
     if any(map(_is_einsum, _all_nodes(model.graph))):
         rewriter.rewrite(model.graph, _with_types(model).graph, {})
     return model, rewriter.left

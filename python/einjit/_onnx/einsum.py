@@ -26,7 +26,7 @@ _LAST_AXES_DISCOUNT = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
-class _Operand:
+class _Labelled:
     tensor: Tensor
     labels: Labels
 
@@ -41,8 +41,8 @@ class _Operand:
 class _Product:
     """One way to write a contraction: [batch, rows, summed] by [batch, summed, columns]."""
 
-    left: _Operand
-    right: _Operand
+    left: _Labelled
+    right: _Labelled
     batch: Labels
     rows: Labels
     summed: Labels
@@ -94,7 +94,7 @@ def _broadcast_extent(extents: Iterable[Extent]) -> Extent:
     return next(filter(_is_settled, others), None)
 
 
-def _extents(operands: Sequence[_Operand]) -> dict[int, Extent]:
+def _extents(operands: Sequence[_Labelled]) -> dict[int, Extent]:
     seen = collections.defaultdict(list)
     for operand in operands:
         for label, extent in zip(operand.labels, operand.tensor.shape, strict=True):
@@ -102,7 +102,7 @@ def _extents(operands: Sequence[_Operand]) -> dict[int, Extent]:
     return {label: _broadcast_extent(extents) for label, extents in seen.items()}
 
 
-def _transpose_cost(x: _Operand, order: Labels) -> float:
+def _transpose_cost(x: _Labelled, order: Labels) -> float:
     """For each element of a matrix product's operand."""
     if x.labels == order:
         return 0
@@ -117,29 +117,29 @@ class _Writer:
         self._sizes = sizes
         self._output = output
 
-    def without_repeats(self, x: _Operand) -> _Operand:
+    def without_repeats(self, x: _Labelled) -> _Labelled:
         for label, count in collections.Counter(x.labels).items():
             if count > 1:
                 axes = [axis for axis, other in enumerate(x.labels) if other == label]
                 tensor = layout.diagonal(self._b, x.tensor, axes, strict=True)
-                x = _Operand(tensor, (label, *_without(x.labels, [label])))
+                x = _Labelled(tensor, (label, *_without(x.labels, [label])))
         return x
 
-    def squeezed(self, x: _Operand, labels: Labels) -> _Operand:
+    def squeezed(self, x: _Labelled, labels: Labels) -> _Labelled:
         tensor = layout.squeeze(self._b, x.tensor, x.axes(labels))
-        return _Operand(tensor, _without(x.labels, labels))
+        return _Labelled(tensor, _without(x.labels, labels))
 
-    def summed_to(self, x: _Operand, needed: Iterable[int]) -> _Operand:
+    def summed_to(self, x: _Labelled, needed: Iterable[int]) -> _Labelled:
         labels = _among(x.labels, needed)
         axes = x.axes(_without(x.labels, labels))
-        return _Operand(arithmetic.reduce(self._b, "ReduceSum", x.tensor, axes), labels)
+        return _Labelled(arithmetic.reduce(self._b, "ReduceSum", x.tensor, axes), labels)
 
-    def arranged(self, x: _Operand, groups: Sequence[Labels]) -> Tensor:
+    def arranged(self, x: _Labelled, groups: Sequence[Labels]) -> Tensor:
         """`x` with one axis for each group of labels."""
         tensor = layout.transpose(self._b, x.tensor, x.axes(itertools.chain(*groups)))
         return layout.merge(self._b, tensor, list(map(len, groups))) if groups else tensor
 
-    def multiply(self, x: _Operand, y: _Operand, is_last: bool) -> _Operand:
+    def multiply(self, x: _Labelled, y: _Labelled, is_last: bool) -> _Labelled:
         x, y = sorted((x, y), key=lambda operand: -self._size(operand.labels))
         labels = x.labels + _without(y.labels, x.labels)
         if is_last and len(labels) > len(x.labels):
@@ -148,9 +148,9 @@ class _Writer:
             self.arranged(z, [_among([label], z.labels) for label in labels]) for z in (x, y)
         ]
         extents = _extents([x, y])
-        return _Operand(self._b.op("Mul", *factors).shaped(map(extents.get, labels)), labels)
+        return _Labelled(self._b.op("Mul", *factors).shaped(map(extents.get, labels)), labels)
 
-    def contract(self, x: _Operand, y: _Operand, summed: Labels, is_last: bool) -> _Operand:
+    def contract(self, x: _Labelled, y: _Labelled, summed: Labels, is_last: bool) -> _Labelled:
         x, y = self._stretched(x, y, summed), self._stretched(y, x, summed)
         product = min(self._products(x, y, summed), key=lambda way: self._cost(way, is_last))
         left_groups, right_groups = product.groups()
@@ -163,12 +163,12 @@ class _Writer:
         else:
             result = self._b.op("MatMul", left, right)
             groups = [*left_groups[:-1], product.columns]
-        return _Operand(self._split(result, groups, product), product.labels)
+        return _Labelled(self._split(result, groups, product), product.labels)
 
     def _size(self, labels: Labels) -> int:
         return math.prod(self._sizes[label] for label in labels)
 
-    def _stretched(self, x: _Operand, other: _Operand, summed: Labels) -> _Operand:
+    def _stretched(self, x: _Labelled, other: _Labelled, summed: Labels) -> _Labelled:
         """`x`, broadcast on the summed axes, which a matrix product would not do itself."""
         doubtful = [
             label
@@ -187,9 +187,9 @@ class _Writer:
         ]
         both = _extents([x, other])
         shape = [both[label] if label in doubtful else x.extent(label) for label in x.labels]
-        return _Operand(layout.expand(b, x.tensor, layout.join(b, target), shape), x.labels)
+        return _Labelled(layout.expand(b, x.tensor, layout.join(b, target), shape), x.labels)
 
-    def _products(self, x: _Operand, y: _Operand, summed: Labels) -> Iterator[_Product]:
+    def _products(self, x: _Labelled, y: _Labelled, summed: Labels) -> Iterator[_Product]:
         batch = _without(_among(x.labels, y.labels), summed)
         as_output = self._output + _without(self._sizes, self._output)
         for left, right in ((x, y), (y, x)):
@@ -228,7 +228,7 @@ class _Writer:
         return layout.reshape(b, result, layout.join(b, target), shape)
 
 
-def _guess_sizes(operands: Sequence[_Operand], output: Labels) -> dict[int, int]:
+def _guess_sizes(operands: Sequence[_Labelled], output: Labels) -> dict[int, int]:
     most_axes = max(len(output), *(len(x.labels) for x in operands))
     guess = _GUESSED_EXTENT if most_axes <= _MOST_AXES_GUESSED else 2
     return {
@@ -237,14 +237,14 @@ def _guess_sizes(operands: Sequence[_Operand], output: Labels) -> dict[int, int]
     }
 
 
-def _order(equation: str, operands: Sequence[_Operand], sizes: dict[int, int]) -> list[list[int]]:
+def _order(equation: str, operands: Sequence[_Labelled], sizes: dict[int, int]) -> list[list[int]]:
     if len(operands) <= 2:
         return [list(range(len(operands)))]
     shapes = [[1 if x.extent(label) == 1 else sizes[label] for label in x.labels] for x in operands]
     return _core.contraction_path(equation, shapes)
 
 
-def _prepared(writer: _Writer, operands: Sequence[_Operand]) -> list[_Operand]:
+def _prepared(writer: _Writer, operands: Sequence[_Labelled]) -> list[_Labelled]:
     """The operands without diagonals, and without the axes that are known to broadcast."""
     operands = list(map(writer.without_repeats, operands))
     extents = _extents(operands)
@@ -260,7 +260,7 @@ def einsum(b: Builder, equation: str, tensors: Sequence[Tensor], use_matmul: boo
     _core.einsum_shape(equation, known)  # Raises for sizes that do not fit.
     terms, result_labels = _core.bind_equation(equation, [x.ndim for x in tensors])
     output = tuple(result_labels)
-    operands = [_Operand(x, tuple(term)) for x, term in zip(tensors, terms, strict=True)]
+    operands = [_Labelled(x, tuple(term)) for x, term in zip(tensors, terms, strict=True)]
     sizes = _guess_sizes(operands, output)
     writer = _Writer(b, sizes, output)
     waiting = dict(enumerate(_prepared(writer, operands)))
