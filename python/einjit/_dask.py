@@ -15,11 +15,9 @@ import numpy as np
 from dask.core import flatten
 from dask.utils import parse_bytes
 
-import einjit
-
-from . import _core, _dask_plan
-from ._dask_plan import Chunks, Labels
-from ._operands import as_array
+from einjit import _core, _dask_plan
+from einjit._dask_plan import Chunks, Labels
+from einjit._operands import as_array
 
 # Each task of the sum holds this many partial results.
 _FAN_IN = 4
@@ -64,7 +62,7 @@ def _check_lazy(arrays: Sequence[Any], keywords: dict[str, Any]) -> None:
 def _result_dtype(subscripts: str, arrays: Sequence[Any], keywords: dict[str, Any]) -> np.dtype:
     """From the same call on single elements, which also raises for a bad keyword."""
     samples = [np.zeros((1,) * x.ndim, x.dtype) for x in arrays]
-    result = einjit.einsum(subscripts, *samples, **keywords)
+    result = _core.einsum(subscripts, *samples, **keywords)
     return getattr(result, "dtype", np.dtype(object))
 
 
@@ -89,7 +87,7 @@ def _path(
         like = "complex128" if dtype.kind == "c" else "float64"
         return _core.contraction_path(subscripts, [x.shape for x in arrays], like)
     samples = [np.zeros((1,) * x.ndim) for x in arrays]
-    given, _ = einjit.einsum_path(subscripts, *samples, optimize=optimize)
+    given, _ = _core.einsum_path(subscripts, *samples, optimize=optimize)
     unused = list(range(len(arrays)))
     path = []
     for result, places in enumerate(given[1:], len(arrays)):
@@ -111,7 +109,7 @@ def _choose_chunks(
     lazy = [(term, x) for term, x in zip(labels, arrays, strict=False) if isinstance(x, da.Array)]
     chunks = _dask_plan.common_chunks([(term, x.chunks) for term, x in lazy], extents)
     configured = parse_bytes(dask.config.get("array.chunk-size")) // carrier.itemsize
-    largest = max(math.prod(x.chunksize) for _, x in lazy)
+    largest = max(math.prod(map(max, x.chunks)) for _, x in lazy)
     _dask_plan.bound_blocks(chunks, labels, max(configured, largest))
     return chunks
 
@@ -155,7 +153,6 @@ def _contract(
         dtype=dtype,
         split_every=dask.config.get("split_every", _FAN_IN),
         concatenate=False,
-        meta=np.empty((0,) * len(output), dtype),
         name="einjit-sum",
     )
 
@@ -183,13 +180,17 @@ def _contract_blocks(
     arguments = [item for pair in zip(blocks, map(list, terms), strict=True) for item in pair]
     previous = _core.exchange_thread_limit(_threads_per_task())
     try:
-        result = einjit.einsum(*arguments, list(output), **keywords)
+        result = _core.einsum(*arguments, list(output), **keywords)
     finally:
         _core.exchange_thread_limit(previous)
     return np.expand_dims(result, tuple(range(cut_count)))
 
 
-def _add_blocks(blocks: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
+def _add_blocks(
+    blocks: Any, axis: tuple[int, ...], keepdims: bool, computing_meta: bool = False
+) -> Any:
+    if computing_meta:  # Dask asks for an empty example of the result.
+        return np.empty((0,) * (blocks.ndim - (0 if keepdims else len(axis))), blocks.dtype)
     total, *others = flatten([blocks], container=list)
     # einsum reports no overflow. A block may be another task's too, so only our own is changed.
     with np.errstate(all="ignore"):

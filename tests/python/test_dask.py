@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -102,7 +104,7 @@ def test_a_product_with_no_sum_is_not_stored():
 def test_partial_results_are_summed_as_a_tree():
     x = da.ones(64, chunks=1)
     result = einjit.einsum("i,i", x, x)
-    assert max(map(len, result.dask.get_all_dependencies().values())) <= 4
+    assert max(map(len, dask.core.get_deps(dict(result.dask))[0].values())) <= 4
     assert result.compute() == 64
 
 
@@ -110,7 +112,7 @@ def test_blocks_stay_within_the_configured_size():
     x = np.arange(100.0)
     with dask.config.set({"array.chunk-size": "8 KiB"}):
         result = check("i,j", [x, x], [da.from_array(x), x])
-    assert np.prod(result.chunksize) * 8 <= 8192
+    assert np.prod(list(map(max, result.chunks))) * 8 <= 8192
 
 
 def test_partial_results_are_not_rounded():
@@ -141,7 +143,19 @@ def test_mistakes_raise_at_the_call():
     with pytest.raises(TypeError, match="safe"):
         einjit.einsum("ij->i", x, dtype="int8")
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
-        einjit.einsum("i->", x[x > 0])
+        einjit.einsum("ij->", x.map_blocks(np.copy, chunks=((np.nan,) * 2, (2,) * 3)))
+
+
+def test_all_this_holds_with_query_planning():
+    """Dask reads the setting once, as it is imported."""
+    chosen = "not (planning or cluster or killed)"
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen],
+        env=os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout
 
 
 @pytest.fixture
@@ -155,7 +169,7 @@ def threads_in_tasks(monkeypatch):
 
     x = da.ones((8, 8), chunks=4)
     result = einsum("ij,jk", x, x)
-    monkeypatch.setattr(einjit, "einsum", spy)
+    monkeypatch.setattr(einjit._core, "einsum", spy)
     before = einjit.get_num_threads()
     einjit.set_num_threads(3)
     yield lambda scheduler: (result.compute(scheduler=scheduler), seen)[1]
