@@ -162,7 +162,7 @@ bool is_plain_scalar(PyObject* object) {
          PyComplex_CheckExact(object) || PyArray_CheckAnyScalarExact(object);
 }
 
-bool read_array(PyObject* object, Operand& operand) {
+bool read_array(PyObject* object, BorrowedArray& operand) {
   PyArrayObject* array = as_array(object);
   const PyArray_Descr* descr = PyArray_DESCR(array);
   const std::optional<DType> dtype = dtype_of(descr);
@@ -179,11 +179,11 @@ bool read_array(PyObject* object, Operand& operand) {
   return true;
 }
 
-Operand array_operand(PyObject* object) {
+BorrowedArray array_operand(PyObject* object) {
   if (!PyArray_Check(object)) {
     throw TypeError(concat("expected an array, not a ", Py_TYPE(object)->tp_name));
   }
-  Operand operand;
+  BorrowedArray operand;
   if (read_array(object, operand)) return operand;
   throw TypeError(
       concat("dtype ", str_of(as_object(PyArray_DESCR(as_array(object)))),

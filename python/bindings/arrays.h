@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "python/bindings/borrowed_array.h"
 #include "python/bindings/host.h"
-#include "python/bindings/operand.h"
 
 // NumPy's arrays, read and made through its C API.
 namespace einjit::python {
@@ -23,10 +23,10 @@ bool is_plain_array(PyObject* object);
 bool is_plain_scalar(PyObject* object);
 
 // False for a dtype that the engine lacks.
-bool read_array(PyObject* object, Operand& operand);
+bool read_array(PyObject* object, BorrowedArray& operand);
 
 // Throws TypeError for anything but an array of a dtype that the engine has.
-Operand array_operand(PyObject* object);
+BorrowedArray array_operand(PyObject* object);
 
 // Uninitialised. A large one takes its memory from the engine's pool, and gives it back.
 Ref new_array(const Layout& layout, int type_number);

@@ -42,7 +42,7 @@ OpHandle make_op(const std::string& name, const py::dict& parameters) {
 }
 
 OpHandle make_constant(py::handle value, DType dtype) {
-  const Operand operand = array_operand(value.ptr());
+  const BorrowedArray operand = array_operand(value.ptr());
   return {ops::make(ops::Constant{Tensor::copy_of({operand.data, operand.layout()}, dtype)})};
 }
 

@@ -22,25 +22,25 @@ struct PlanHandle {
 };
 
 // An array, a DLPack capsule, or a ValueInfo that stands for a dense array.
-Operand read_operand(py::handle object) {
+BorrowedArray read_operand(py::handle object) {
   if (PyCapsule_CheckExact(object.ptr())) return capsule_operand(object.ptr());
   if (!py::isinstance<ValueInfo>(object)) return array_operand(object.ptr());
   const auto& info = object.cast<const ValueInfo&>();
-  Operand operand = typed_scalar(info.dtype);
+  BorrowedArray operand = typed_scalar(info.dtype);
   operand.shape = info.shape.data();
   operand.ndim = static_cast<int>(info.shape.size());
   return operand;
 }
 
-std::vector<Operand> read_operands(const py::tuple& objects) {
-  std::vector<Operand> operands;
+std::vector<BorrowedArray> read_operands(const py::tuple& objects) {
+  std::vector<BorrowedArray> operands;
   for (const py::handle object : objects) operands.push_back(read_operand(object));
   return operands;
 }
 
 PlanHandle plan_subgraph(const GraphHandle& graph, const py::tuple& objects, py::handle gopt_level,
                          py::handle precision, py::handle memory_limit) {
-  const std::vector<Operand> operands = read_operands(objects);
+  const std::vector<BorrowedArray> operands = read_operands(objects);
   const jit::PlanPtr plan =
       plan_graph(graph.graph, operands,
                  {.gopt_level = read_gopt_level(gopt_level.ptr()),
@@ -58,13 +58,13 @@ PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
   const EinsumArguments arguments(
       {values.data(), static_cast<Py_ssize_t>(positional.size()), names.ptr()}, true);
 
-  std::vector<Operand> inputs;
+  std::vector<BorrowedArray> inputs;
   for (size_t index = 0; index < arguments.operand_count(); ++index) {
     inputs.push_back(read_operand(arguments.operand(index)));
   }
   EinsumOperands operands{.inputs = inputs};
   if (arguments.dtype) operands.requested = typed_scalar(parse_dtype(str_of(arguments.dtype)));
-  Operand out;
+  BorrowedArray out;
   if (arguments.out) operands.set_out(out = array_operand(arguments.out));
   const auto call = einsum_call(arguments, operands);
   issue_pending_warnings();
@@ -98,7 +98,7 @@ class Storage {
 // Each step's best time of a few runs. It writes to memory of its own, never to `out`.
 std::vector<double> profile(const PlanHandle& self, const py::tuple& objects) {
   if (!self.plan) return {};
-  const std::vector<Operand> operands = read_operands(objects);
+  const std::vector<BorrowedArray> operands = read_operands(objects);
   if (layouts_of(operands) != self.inputs) throw ValueError("the plan is for other operands");
   return without_gil([&] {
     std::vector<Storage> storage;

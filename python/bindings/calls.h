@@ -6,8 +6,8 @@
 
 #include "jit/plan/plan.h"
 #include "jit/runtime/cache.h"
+#include "python/bindings/borrowed_array.h"
 #include "python/bindings/host.h"
-#include "python/bindings/operand.h"
 
 // What calls of einsum and of subgraphs share: both look up their raw arguments, then run a plan.
 namespace einjit::python {
@@ -24,7 +24,7 @@ class Launcher {
 
   const jit::PlanPtr& plan() const { return plan_; }
 
-  void run(std::span<const Operand> operands, char* const* outputs) const {
+  void run(std::span<const BorrowedArray> operands, char* const* outputs) const {
     ShortArray<char*> inputs(operands.size());
     for (size_t index = 0; index < operands.size(); ++index) inputs[index] = operands[index].data;
     if (keeps_gil_) return plan_->run(inputs.data(), outputs);
@@ -57,6 +57,7 @@ std::shared_ptr<const Call> cached_call(const CallKey& key, const Prepare& prepa
 PyMethodDef* einsum_functions();
 PyMethodDef* path_functions();
 PyMethodDef* graph_functions();
+PyMethodDef* capsule_functions();
 
 template <class Function>
 PyCFunction as_method(Function* function) {

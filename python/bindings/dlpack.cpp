@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "jit/runtime/buffer_pool.h"
+#include "python/bindings/calls.h"
 
 namespace einjit::python {
 namespace {
@@ -82,11 +83,42 @@ void free_unconsumed(PyObject* capsule) {
   tensor->deleter(tensor);
 }
 
-}  // namespace
-
-Operand capsule_operand(PyObject* capsule) {
+const ManagedTensor* tensor_in(PyObject* capsule) {
   const auto* tensor = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
   if (!tensor) throw PythonError();
+  return tensor;
+}
+
+// Whether each element is in a storage of the CPU's, which starts `offset` items before the first.
+bool lies_within(const ManagedTensor& tensor, int64_t offset, int64_t storage_bytes) {
+  if (tensor.device_type != kCpuDevice) return false;
+  if (std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0) return true;
+  int64_t last = offset;
+  int64_t dense_stride = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    last += (tensor.shape[axis] - 1) * (tensor.strides ? tensor.strides[axis] : dense_stride);
+    if (!tensor.strides) dense_stride *= tensor.shape[axis];
+  }
+  const int64_t item_bytes = tensor.type_bits * tensor.type_lanes / 8;
+  const uint64_t first = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  const bool is_allocated = tensor.data && first != static_cast<uint64_t>(offset * item_bytes);
+  return is_allocated && (last + 1) * item_bytes <= storage_bytes;
+}
+
+PyObject* fits_storage(PyObject*, PyObject* const* values, Py_ssize_t count) {
+  return entry_point([&] {
+    if (count != 3) throw TypeError("expected a capsule, its offset and its storage's bytes");
+    const int64_t offset = PyLong_AsLongLong(values[1]);
+    const int64_t storage_bytes = PyLong_AsLongLong(values[2]);
+    if (PyErr_Occurred()) throw PythonError();
+    return Ref(PyBool_FromLong(lies_within(*tensor_in(values[0]), offset, storage_bytes)));
+  });
+}
+
+}  // namespace
+
+BorrowedArray capsule_operand(PyObject* capsule) {
+  const ManagedTensor* tensor = tensor_in(capsule);
   if (tensor->device_type != kCpuDevice) throw ValueError("a tensor is not in the CPU's memory");
   if (tensor->ndim > kMaxRank) {
     throw LimitError(concat("a tensor has ", tensor->ndim, " axes; the limit is ", kMaxRank));
@@ -109,6 +141,12 @@ Ref new_capsule(const Layout& layout, char*& data) {
   Ref capsule(PyCapsule_New(&owned->tensor, kCapsuleName, free_unconsumed));
   data = owned.release()->block.data();
   return capsule;
+}
+
+PyMethodDef* capsule_functions() {
+  static PyMethodDef functions[] = {
+      {"fits_storage", as_method(fits_storage), METH_FASTCALL, nullptr}, {}};
+  return functions;
 }
 
 }  // namespace einjit::python

@@ -4,6 +4,7 @@
 #include "python/bindings/arrays.h"
 #include "python/bindings/dlpack.h"
 #include "python/bindings/einsum_call.h"
+#include "python/bindings/fallbacks.h"
 #include "python/bindings/numpy_api.h"
 
 namespace einjit::python {
@@ -57,8 +58,8 @@ class NumpyOperands {
     return true;
   }
 
-  ShortArray<Operand> inputs_;
-  Operand out_;
+  ShortArray<BorrowedArray> inputs_;
+  BorrowedArray out_;
   std::vector<Ref> converted_;
   PyObject* first_array_ = nullptr;
   EinsumOperands operands_;
@@ -79,7 +80,7 @@ Ref view_of(PyObject* base, const Layout& layout) {
   return scalar_if_no_axes(std::move(view));
 }
 
-Ref run_to_scalar(const EinsumCall& call, std::span<const Operand> inputs) {
+Ref run_to_scalar(const EinsumCall& call, std::span<const BorrowedArray> inputs) {
   alignas(64) char value[item_size(DType::kComplex128)];
   char* const output = value;
   call.launcher.run(inputs, &output);
@@ -87,7 +88,7 @@ Ref run_to_scalar(const EinsumCall& call, std::span<const Operand> inputs) {
   return Ref(PyArray_Scalar(value, as_descr(descr.get()), nullptr));
 }
 
-Ref run_to_array(const EinsumCall& call, std::span<const Operand> inputs) {
+Ref run_to_array(const EinsumCall& call, std::span<const BorrowedArray> inputs) {
   Ref array = new_array(call.layout, call.type_number);
   char* const output = data_of(array);
   call.launcher.run(inputs, &output);
@@ -122,10 +123,8 @@ void warn_of_dropped_imaginary_parts() {
 
 // The package has the rules for every other kind of operand.
 Ref hand_to_package(const RawArguments& raw, bool as_numpy) {
-  static PyObject* module = nullptr;
-  if (!module) module = checked(PyImport_ImportModule("einjit._dispatch"));
-  const Ref function(PyObject_GetAttrString(module, as_numpy ? "einsum_as_numpy" : "einsum"));
-  return Ref(PyObject_Vectorcall(function.get(), raw.values, raw.positional, raw.keyword_names));
+  PyObject* function = as_numpy ? fallbacks.einsum_as_numpy : fallbacks.einsum;
+  return Ref(PyObject_Vectorcall(function, raw.values, raw.positional, raw.keyword_names));
 }
 
 // With `as_numpy`, it has the defaults and the kinds of result of `numpy.einsum`.
@@ -150,7 +149,7 @@ Ref einsum(const RawArguments& raw, bool as_numpy) {
 Ref einsum_on_capsules(const RawArguments& raw) {
   const EinsumArguments arguments(raw, true);
   if (arguments.out) throw TypeError("out is not supported with tensors");
-  ShortArray<Operand> inputs(arguments.operand_count());
+  ShortArray<BorrowedArray> inputs(arguments.operand_count());
   for (size_t index = 0; index < arguments.operand_count(); ++index) {
     inputs[index] = capsule_operand(arguments.operand(index));
   }

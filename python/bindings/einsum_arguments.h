@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ops/einsum/build.h"
+#include "python/bindings/borrowed_array.h"
 #include "python/bindings/host.h"
-#include "python/bindings/operand.h"
 
 namespace einjit::python {
 

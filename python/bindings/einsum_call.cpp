@@ -17,7 +17,7 @@ namespace {
 // A smaller result always has NumPy's layout.
 constexpr int64_t kReorderableBytes = 64 << 10;
 
-Ref descr_of(const Operand& operand) {
+Ref descr_of(const BorrowedArray& operand) {
   const int number =
       operand.type_number == kNoTypeNumber ? type_number_of(operand.dtype) : operand.type_number;
   Ref native(as_object(PyArray_DescrFromType(number)));
@@ -27,11 +27,11 @@ Ref descr_of(const Operand& operand) {
 
 // Promoting in pairs depends on their order, so NumPy promotes all at once. It has no rule for
 // bfloat16 with most other types; the engine has.
-Operand promote_all(const EinsumOperands& operands) {
+BorrowedArray promote_all(const EinsumOperands& operands) {
   std::vector<Ref> owned;
   std::vector<PyArray_Descr*> distinct;
-  const Operand* bfloat16 = nullptr;
-  const auto include = [&](const Operand& operand) {
+  const BorrowedArray* bfloat16 = nullptr;
+  const auto include = [&](const BorrowedArray& operand) {
     if (operand.dtype == DType::kBFloat16) {
       bfloat16 = &operand;
       return;
@@ -56,7 +56,7 @@ Operand promote_all(const EinsumOperands& operands) {
                       dtype == DType::kBFloat16 ? bfloat16->type_number : type_number_of(dtype));
 }
 
-bool can_cast(const Operand& from, const Operand& to, int casting) {
+bool can_cast(const BorrowedArray& from, const BorrowedArray& to, int casting) {
   if (from.dtype == to.dtype) return casting != NPY_NO_CASTING || from.swapped == to.swapped;
   const auto rule = static_cast<NPY_CASTING>(casting);
   if (from.dtype == DType::kBFloat16 || to.dtype == DType::kBFloat16) {
@@ -68,15 +68,16 @@ bool can_cast(const Operand& from, const Operand& to, int casting) {
 }
 
 // NumPy reads `out` as well as writing it, so both directions must be allowed.
-void check_casts(const EinsumOperands& operands, const Operand& compute, int casting) {
-  const auto refuse = [&](const std::string& what, const Operand& from, const Operand& to) {
+void check_casts(const EinsumOperands& operands, const BorrowedArray& compute, int casting) {
+  const auto refuse = [&](const std::string& what, const BorrowedArray& from,
+                          const BorrowedArray& to) {
     constexpr const char* kRules[] = {"no", "equiv", "safe", "same_kind", "unsafe"};
     throw TypeError(concat("cannot cast ", what, " from ", from.swapped ? "byte-swapped " : "",
                            name_of(from.dtype), " to ", to.swapped ? "byte-swapped " : "",
                            name_of(to.dtype), " according to the rule '", kRules[casting], "'"));
   };
   for (size_t index = 0; index < operands.inputs.size(); ++index) {
-    const Operand& input = operands.inputs[index];
+    const BorrowedArray& input = operands.inputs[index];
     if (!can_cast(input, compute, casting)) refuse(concat("operand ", index), input, compute);
   }
   if (!operands.out) return;
@@ -87,7 +88,7 @@ void check_casts(const EinsumOperands& operands, const Operand& compute, int cas
 // A copy to `out` is left out: NumPy makes that one, and warns itself.
 bool drops_imaginary_parts(const EinsumOperands& operands, DType compute, bool writes_out) {
   if (is_complex(compute)) return writes_out && !is_complex(operands.out->dtype);
-  return std::ranges::any_of(operands.inputs, is_complex, &Operand::dtype);
+  return std::ranges::any_of(operands.inputs, is_complex, &BorrowedArray::dtype);
 }
 
 int64_t limit_beside_temporary(int64_t limit, int64_t temporary) {
@@ -149,7 +150,7 @@ EinsumCall prepare(const EinsumArguments& arguments, const EinsumOperands& opera
         !operands.out_meets_input && out->shape == shape && !may_overlap_itself(*out);
     call.result = direct ? EinsumCall::Result::kInOut : EinsumCall::Result::kCopyToOut;
   }
-  const Operand compute = operands.requested ? *operands.requested : promote_all(operands);
+  const BorrowedArray compute = operands.requested ? *operands.requested : promote_all(operands);
   check_casts(operands, compute, arguments.casting);
   const int64_t bytes = checked_mul(element_count(shape), item_size(compute.dtype));
   const bool writes_out = call.result == EinsumCall::Result::kInOut;
@@ -172,14 +173,14 @@ EinsumCall prepare(const EinsumArguments& arguments, const EinsumOperands& opera
 
 }  // namespace
 
-void EinsumOperands::set_out(const Operand& array) {
+void EinsumOperands::set_out(const BorrowedArray& array) {
   out = &array;
-  out_meets_input = std::ranges::any_of(inputs, [&](const Operand& input) {
+  out_meets_input = std::ranges::any_of(inputs, [&](const BorrowedArray& input) {
     return input.type_number != kNoTypeNumber && may_share_memory(input, array);
   });
 }
 
-Operand typed_scalar(DType dtype, int type_number, bool swapped) {
+BorrowedArray typed_scalar(DType dtype, int type_number, bool swapped) {
   return {.type_number = type_number, .dtype = dtype, .swapped = swapped, .aligned = true};
 }
 
@@ -190,7 +191,7 @@ std::shared_ptr<const EinsumCall> einsum_call(const EinsumArguments& arguments,
   key.add(kEinsumCall | (operands.out != nullptr) << 8 | operands.out_meets_input << 9 |
           operands.requested.has_value() << 10 | operands.may_be_view << 11 | threads << 16);
   arguments.add_to(key);
-  for (const Operand& input : operands.inputs) key.add(input);
+  for (const BorrowedArray& input : operands.inputs) key.add(input);
   if (operands.out) key.add(*operands.out);
   if (operands.requested) key.add(*operands.requested);
   return cached_call<EinsumCall>(key, [&] { return prepare(arguments, operands, threads); });

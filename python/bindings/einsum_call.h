@@ -23,14 +23,14 @@ struct EinsumCall {
 };
 
 struct EinsumOperands {
-  std::span<const Operand> inputs;
-  const Operand* out = nullptr;
+  std::span<const BorrowedArray> inputs;
+  const BorrowedArray* out = nullptr;
   bool out_meets_input = false;
   // The `dtype` argument, as an array of no axes.
-  std::optional<Operand> requested;
+  std::optional<BorrowedArray> requested;
   bool may_be_view = true;
 
-  void set_out(const Operand& array);
+  void set_out(const BorrowedArray& array);
 };
 
 // Checks the arguments against each other and compiles, unless the cache has the call.
@@ -38,6 +38,6 @@ std::shared_ptr<const EinsumCall> einsum_call(const EinsumArguments& arguments,
                                               const EinsumOperands& operands);
 
 // A dtype in the form of `EinsumOperands::requested`.
-Operand typed_scalar(DType dtype, int type_number = kNoTypeNumber, bool swapped = false);
+BorrowedArray typed_scalar(DType dtype, int type_number = kNoTypeNumber, bool swapped = false);
 
 }  // namespace einjit::python

@@ -5,6 +5,7 @@
 #include "python/bindings/arrays.h"
 #include "python/bindings/calls.h"
 #include "python/bindings/einsum_arguments.h"
+#include "python/bindings/fallbacks.h"
 #include "python/bindings/numpy_api.h"
 #include "python/bindings/path_report.h"
 
@@ -16,8 +17,7 @@ Dims shape_of(PyObject* operand) {
     const npy_intp* extents = PyArray_DIMS(as_array(operand));
     return {extents, extents + PyArray_NDIM(as_array(operand))};
   }
-  const Ref module(PyImport_ImportModule("einjit._operands"));
-  const Ref extents(PyObject_CallMethod(module.get(), "shape_of", "(O)", operand));
+  const Ref extents(PyObject_CallOneArg(fallbacks.shape_of, operand));
   Dims shape(PyTuple_GET_SIZE(extents.get()));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     shape[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(extents.get(), axis));
@@ -31,7 +31,7 @@ DType dtype_for_costs(const EinsumArguments& arguments) {
   DType dtype = DType::kBool;
   for (size_t index = 0; index < arguments.operand_count(); ++index) {
     PyObject* object = arguments.operand(index);
-    Operand operand;
+    BorrowedArray operand;
     const bool known = PyArray_Check(object) && read_array(object, operand);
     dtype = promote(dtype, known ? operand.dtype : DType::kFloat64);
   }

@@ -29,17 +29,18 @@ void check_count(const Graph& graph, size_t count) {
                           " inputs, but was given ", count));
 }
 
-Tensor value_of(const Operand& operand) {
+Tensor value_of(const BorrowedArray& operand) {
   if (!operand.data) throw ValueError("an input that gives a shape or an index must be an array");
   return Tensor::copy_of({operand.data, operand.layout()}, operand.dtype);
 }
 
 std::shared_ptr<const GraphCall> graph_call(const GraphPtr& graph,
-                                            std::span<const Operand> operands, int gopt_level) {
+                                            std::span<const BorrowedArray> operands,
+                                            int gopt_level) {
   CallKey key;
   key.add(kGraphCall | (gopt_level + 3) << 8 | jit::num_threads() << 16);
   key.add(reinterpret_cast<intptr_t>(graph.get()));
-  for (const Operand& operand : operands) key.add(operand);
+  for (const BorrowedArray& operand : operands) key.add(operand);
   const auto compile = [&] {
     return GraphCall{
         graph, {}, {plan_graph(graph, operands, {.gopt_level = gopt_level}), gopt_level}};
@@ -56,9 +57,10 @@ std::shared_ptr<const GraphCall> graph_call(const GraphPtr& graph,
   return cached_call<GraphCall>(key, compile);
 }
 
-Ref run_interpreter(const Graph& graph, std::span<const Operand> operands, NewOutput new_output) {
+Ref run_interpreter(const Graph& graph, std::span<const BorrowedArray> operands,
+                    NewOutput new_output) {
   std::vector<View> views;
-  for (const Operand& operand : operands) views.push_back({operand.data, operand.layout()});
+  for (const BorrowedArray& operand : operands) views.push_back({operand.data, operand.layout()});
   const std::vector<Tensor> tensors = without_gil([&] { return interpret(graph, views); });
   Ref results(PyTuple_New(std::ssize(tensors)));
   for (size_t index = 0; index < tensors.size(); ++index) {
@@ -71,7 +73,7 @@ Ref run_interpreter(const Graph& graph, std::span<const Operand> operands, NewOu
 }
 
 // `values` are the graph, the operands and the gopt level.
-Ref run(PyObject* const* values, std::span<const Operand> operands, NewOutput new_output) {
+Ref run(PyObject* const* values, std::span<const BorrowedArray> operands, NewOutput new_output) {
   const GraphPtr& graph = graph_of(values[0]);
   check_count(*graph, operands.size());
   if (values[2] == Py_None) return run_interpreter(*graph, operands, new_output);
@@ -94,7 +96,7 @@ Ref operand_tuple(PyObject* const* values, Py_ssize_t count) {
 PyObject* run_on_arrays(PyObject*, PyObject* const* values, Py_ssize_t count) {
   return entry_point([&] {
     const Ref arrays = operand_tuple(values, count);
-    ShortArray<Operand> operands(PyTuple_GET_SIZE(arrays.get()));
+    ShortArray<BorrowedArray> operands(PyTuple_GET_SIZE(arrays.get()));
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(arrays.get()); ++index) {
       PyObject* array = PyTuple_GET_ITEM(arrays.get(), index);
       if (!is_plain_array(array)) return Ref::to(Py_NotImplemented);
@@ -111,7 +113,7 @@ PyObject* run_on_arrays(PyObject*, PyObject* const* values, Py_ssize_t count) {
 PyObject* run_on_capsules(PyObject*, PyObject* const* values, Py_ssize_t count) {
   return entry_point([&] {
     const Ref capsules = operand_tuple(values, count);
-    ShortArray<Operand> operands(PyTuple_GET_SIZE(capsules.get()));
+    ShortArray<BorrowedArray> operands(PyTuple_GET_SIZE(capsules.get()));
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(capsules.get()); ++index) {
       operands[index] = capsule_operand(PyTuple_GET_ITEM(capsules.get(), index));
     }
@@ -122,7 +124,7 @@ PyObject* run_on_capsules(PyObject*, PyObject* const* values, Py_ssize_t count) 
 
 }  // namespace
 
-jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const Operand> operands,
+jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
                         jit::PlanRequest request) {
   check_count(*graph, operands.size());
   request.inputs = layouts_of(operands);

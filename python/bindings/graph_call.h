@@ -8,7 +8,7 @@ namespace einjit::python {
 const GraphPtr& graph_of(PyObject* object);
 
 // Compiles for `operands`, which fill in the request's inputs and threads.
-jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const Operand> operands,
+jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
                         jit::PlanRequest request);
 
 }  // namespace einjit::python

@@ -7,6 +7,7 @@
 #include "python/bindings/arrays.h"
 #include "python/bindings/bind.h"
 #include "python/bindings/calls.h"
+#include "python/bindings/fallbacks.h"
 #include "python/bindings/path_report.h"
 
 namespace einjit::python {
@@ -85,6 +86,11 @@ void bind_runtime(py::module_& module) {
   module.def("configuration", &configuration);
 }
 
+// The references are never dropped: a call on another thread may be using them.
+void set_fallbacks(py::function einsum, py::function einsum_as_numpy, py::function shape_of) {
+  fallbacks = {einsum.release().ptr(), einsum_as_numpy.release().ptr(), shape_of.release().ptr()};
+}
+
 void translate_exception(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(std::move(thrown));
@@ -102,10 +108,12 @@ void initialise(py::module_& module) {
   jit::add_library_folder(py::module_::import("os").attr("fsencode")(prefix).cast<std::string>() +
                           "/lib");
   py::register_local_exception_translator(translate_exception);
-  for (PyMethodDef* functions : {einsum_functions(), path_functions(), graph_functions()}) {
+  for (PyMethodDef* functions :
+       {einsum_functions(), path_functions(), graph_functions(), capsule_functions()}) {
     if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw PythonError();
   }
   module.attr("version") = EINJIT_VERSION;
+  module.def("set_fallbacks", &set_fallbacks);
   bind_graphs(module);
   bind_equations(module);
   bind_plans(module);

@@ -52,9 +52,9 @@ void append_right(std::string& line, std::string_view text, size_t width) {
 }
 
 // The spelling of the operands, and then of each step's result.
-class Terms {
+class Spellings {
  public:
-  explicit Terms(const Equation& equation) : names_(label_names(equation)) {
+  explicit Spellings(const Equation& equation) : names_(label_names(equation)) {
     for (const std::vector<int>& labels : equation.operands) add(labels);
   }
 
@@ -154,7 +154,7 @@ std::string path_report(const Equation& equation, const jit::PathProblem& proble
   const jit::PathCost cost = jit::cost_of(problem, path);
   const double naive_flops = jit::cost_of(problem, {remaining}).flops;
   const std::vector<int> scalings = step_scalings(problem, path, cost);
-  Terms terms(equation);
+  Spellings terms(equation);
   const std::string output = terms.spell(equation.output);
   const std::string rule(74, '-');
   std::string report = concat(

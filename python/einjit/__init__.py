@@ -1,6 +1,6 @@
 """A subgraph JIT for the CPU, and einsum built on it."""
 
-from einjit import _core, _threadpoolctl, _torch_hook, matrix, onnx, ops
+from einjit import _core, _dispatch, _threadpoolctl, _torch_hook, matrix, onnx, ops
 from einjit._core import einsum, einsum_path
 from einjit._equations import einsum_graph, einsum_shape, normalize
 from einjit._explain import explain
@@ -42,5 +42,6 @@ __all__ = [
     "vjp",
 ]
 
+_dispatch.install()
 _threadpoolctl.install()
 _torch_hook.install()

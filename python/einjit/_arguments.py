@@ -38,3 +38,9 @@ def check_gopt_level(gopt_level: int | None) -> int:
     if not -3 <= level <= 3:
         raise ValueError(f"gopt_level must be between -3 and 3, not {level}")
     return level
+
+
+def check_cast(source: str, target: str, casting: Any, action: str) -> None:
+    ends = [name.replace("bfloat16", "float16") for name in (source, target)]
+    if not np.can_cast(ends[0], ends[1], casting):
+        raise TypeError(f"{action} cannot cast {source} to {target} under the rule {casting!r}")

@@ -1,6 +1,6 @@
 """The native half of einjit. A dtype is its NumPy name; a value is its node's index."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
 from numpy.typing import DTypeLike, NDArray
@@ -157,6 +157,17 @@ def run_dlpack(
     graph: Graph, operands: Sequence[_Capsule], gopt_level: int | None, /
 ) -> tuple[_Capsule, ...]:
     """`run` from DLPack capsules to capsules, on PyTorch's threads."""
+
+def fits_storage(tensor: _Capsule, offset: int, storage_bytes: int, /) -> bool:
+    """Whether each element is in a storage of the CPU's, which starts `offset` items earlier."""
+
+def set_fallbacks(
+    einsum: Callable[..., Any],
+    einsum_as_numpy: Callable[..., Any],
+    shape_of: Callable[[Any], tuple[int, ...]],
+    /,
+) -> None:
+    """Gives the functions that serve operands other than plain arrays."""
 
 def plan_graph(
     graph: Graph,

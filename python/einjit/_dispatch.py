@@ -12,11 +12,11 @@ from einjit import _core, _in_numpy, _operands, _spelling
 _NUMPY_KEYWORDS = ("out", "dtype", "order", "casting", "optimize")
 
 # By the last operand's type, an adapter's quick way with the usual call. It gives None to decline.
-shortcuts: dict[type, Callable[[str, Sequence[Any]], Any]] = {}
+_shortcuts: dict[type, Callable[[str, Sequence[Any]], Any]] = {}
 
 
 def einsum(*args: Any, **keywords: Any) -> Any:
-    shortcut = shortcuts.get(type(args[-1]))
+    shortcut = _shortcuts.get(type(args[-1]))
     if shortcut and not keywords and type(args[0]) is str:
         result = shortcut(args[0], args[1:])
         if result is not None:
@@ -28,11 +28,14 @@ def einsum(*args: Any, **keywords: Any) -> Any:
     if symbolic is not None and _operands.overrides_numpy(symbolic):
         types = (type(symbolic),)
         return symbolic.__array_function__(_operands.numpy_einsum, types, args, keywords)
-    for module, name, adapter in (("torch", "Tensor", "_torch"), ("dask.array", "Array", "_dask")):
-        if _operands.any_instance(operands, module, name):
-            run = importlib.import_module(f"einjit.{adapter}").einsum
-            return run(_spelling.equation_of(args), operands, **keywords)
-    return _in_numpys_kinds(_core.einsum, args, keywords)
+    if _operands.any_instance(operands, "torch", "Tensor"):
+        adapter = importlib.import_module("einjit._torch")
+        _shortcuts.update(adapter.SHORTCUTS)
+    elif _operands.any_instance(operands, "dask.array", "Array"):
+        adapter = importlib.import_module("einjit._dask")
+    else:
+        return _in_numpys_kinds(_core.einsum, args, keywords)
+    return adapter.einsum(_spelling.equation_of(args), operands, **keywords)
 
 
 def einsum_as_numpy(*args: Any, **keywords: Any) -> Any:
@@ -76,3 +79,7 @@ def _has_huge_label(args: Sequence[Any]) -> bool:
         return False
     sublists = (*args[1::2], args[-1])
     return any(x is not ... and x >= sys.maxsize for sublist in sublists for x in sublist)
+
+
+def install() -> None:
+    _core.set_fallbacks(einsum, einsum_as_numpy, _operands.shape_of)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from einjit import _arguments, _core, _operands
+from einjit import _arguments, _core, _operands, _tensor_storage
 from einjit._plan import Plan
 from einjit._subgraph import Subgraph
 
@@ -35,6 +35,7 @@ def _as_planned(operand: Any, dtype: str) -> Any:
     if isinstance(operand, _core.ValueInfo | np.ndarray):
         return operand
     if _operands.any_instance([operand], "torch", "Tensor"):
+        _tensor_storage.check(operand)
         tensor = operand.detach().resolve_conj().resolve_neg()
         return importlib.import_module("torch.utils.dlpack").to_dlpack(tensor)
     if _operands.overrides_numpy(operand):

@@ -11,7 +11,7 @@ from einjit import _core, _spelling
 from einjit._operands import numpy_einsum
 
 _MOST_OPERANDS = 31  # In one call of NumPy 1's.
-_Term = Sequence[int]
+_Labels = Sequence[int]
 
 
 def einsum(
@@ -47,7 +47,7 @@ def _check_are_numbers(arrays: Sequence[NDArray[Any]]) -> None:
 def _contract_along(
     steps: Sequence[Sequence[int]],
     remaining: list[tuple[NDArray[Any], Any]],
-    output: _Term,
+    output: _Labels,
     keywords: dict[str, Any],
 ) -> None:
     typing: dict[str, Any] = {x: keywords[x] for x in ("dtype", "casting") if x in keywords}
@@ -64,7 +64,7 @@ def _contract_along(
 
 
 def _contract(
-    factors: Sequence[tuple[NDArray[Any], _Term]], output: _Term, keywords: dict[str, Any]
+    factors: Sequence[tuple[NDArray[Any], _Labels]], output: _Labels, keywords: dict[str, Any]
 ) -> Any:
     labels = dict.fromkeys(label for _, term in factors for label in term)
     numbers = {label: number for number, label in enumerate(labels)}

@@ -2,14 +2,20 @@
 
 import operator
 import sys
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from einjit import _tensor_storage
+
 # Taken before `patch` can replace it.
 numpy_einsum: Any = np.einsum
+
+# By id, einjit's own copies of arrays, to which nobody writes.
+frozen_arrays: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
 
 
 def any_instance(operands: Iterable[Any], module: str, name: str) -> bool:
@@ -29,8 +35,15 @@ def is_symbolic(operand: Any) -> bool:
     return hasattr(type(operand), "_call_subgraph")
 
 
+def is_frozen(operand: Any) -> bool:
+    return frozen_arrays.get(id(operand)) is operand
+
+
 def as_array(operand: Any) -> NDArray[Any]:
     """A plain array, on the operand's own memory where it has any."""
+    if type(operand) is np.ndarray:
+        return operand
+    _tensor_storage.check(operand)
     if hasattr(operand, "__dlpack__") and not (
         hasattr(operand, "__array__") or hasattr(operand, "__array_interface__")
     ):

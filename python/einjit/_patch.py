@@ -1,5 +1,6 @@
 """Routes other packages' einsum through einjit."""
 
+import copyreg
 import functools
 import importlib
 import sys
@@ -51,7 +52,15 @@ def _current_einsum() -> Callable[..., Any]:
     return np.einsum
 
 
+def _reduce_dispatcher(function: Any) -> Any:
+    """Pickle finds NumPy's functions by name, and a patch takes einsum's public one."""
+    if function is numpy_einsum and np.einsum is not numpy_einsum:
+        return importlib.import_module("pkgutil").resolve_name, ("numpy._core.einsumfunc:einsum",)
+    return function.__reduce__()
+
+
 def _patch_numpy() -> Callable[[], None]:
+    copyreg.pickle(type(np.tensordot), _reduce_dispatcher)
     routed: Any = _RoutedEinsum(np.einsum)
     np.einsum = routed
     end: Callable[[], None] = routed._end

@@ -57,7 +57,8 @@ class Subgraph:
             if _operands.is_symbolic(arg):
                 return tuple(arg._call_subgraph(self, args))
         if _operands.any_instance(args, "torch", "Tensor"):
-            return tuple(importlib.import_module("einjit._torch").call_subgraph(self, args))
+            adapter = importlib.import_module("einjit._torch")
+            return tuple(adapter.call_graph(self._graph, self._run_level, args))
         return self(*map(_operands.as_array, args))
 
     def backward(self, ndims: Any = None, *, dtypes: Any = None) -> "Subgraph":

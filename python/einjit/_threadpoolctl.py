@@ -5,6 +5,7 @@ Importing threadpoolctl changes the environment, so einjit waits for someone els
 
 import sys
 
+from einjit import _core
 from einjit._imports import after_import
 
 
@@ -26,7 +27,7 @@ def _register() -> None:
             self.dynlib.einjit_set_num_threads(num_threads)
 
         def get_version(self) -> str:
-            return str(sys.modules["einjit"].__version__)
+            return _core.version
 
     threadpoolctl.register(EinjitController)
 

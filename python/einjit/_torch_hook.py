@@ -11,7 +11,7 @@ from einjit._imports import after_import
 
 def _register() -> None:
     try:
-        importlib.import_module("einjit._torch.compiling").register()
+        importlib.import_module("einjit._dynamo").register()
     except Exception as error:  # Whatever is wrong, it must not break the import of PyTorch.
         warnings.warn(f"torch.compile will not see through einjit: {error!r}", stacklevel=2)
 

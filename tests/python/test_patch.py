@@ -71,3 +71,10 @@ def test_the_wrapper_looks_like_numpys_function():
         pickled = pickle.dumps(np.einsum)
         assert is_routed(pickle.loads(pickled))
     assert pickle.loads(pickled) is ORIGINAL
+
+
+def test_a_reference_from_before_the_patch_pickles():
+    with einjit.patch():
+        assert pickle.loads(pickle.dumps([ORIGINAL, np.dot])) == [ORIGINAL, np.dot]
+        pickled = pickle.dumps(ORIGINAL)
+    assert pickle.loads(pickled) is ORIGINAL and b"einjit" not in pickled

@@ -7,7 +7,8 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from einjit._torch import programs
+from einjit._tensor_storage import checked_capsule
+from einjit._torch import modes, programs
 from einjit._torch.programs import Program, Tensors
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -19,11 +20,13 @@ _library = torch.library.Library("einjit", "DEF")
 _library.define("run(Tensor[] inputs, str program) -> Tensor[]")
 
 
-def _readable(x: torch.Tensor) -> torch.Tensor:
-    """A tensor whose memory holds its values. PyTorch keeps some signs and zeros as flags."""
-    if x.is_conj() or x.is_neg() or x._is_zerotensor():
-        return x.clone()
-    return x
+def _exported(x: torch.Tensor, place: int) -> object:
+    """A capsule whose memory holds the values. PyTorch keeps some signs and zeros as flags."""
+    if not x._is_zerotensor():
+        capsule = checked_capsule(x, f"operand {place}")
+        if not (x.is_conj() or x.is_neg()):
+            return capsule
+    return to_dlpack(x.clone())
 
 
 def _run(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
@@ -32,7 +35,7 @@ def _run(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
     if lazy and program.is_its_graph:
         program = programs.conjugating(program, programs.specs_of(tensors), tuple(lazy))
         tensors = [x.conj() if n in lazy else x for n, x in enumerate(tensors)]
-    return program.run([to_dlpack(_readable(x)) for x in tensors])
+    return program.run(list(map(_exported, tensors, range(len(tensors)))))
 
 
 def _run_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
@@ -46,7 +49,7 @@ def _describe_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
 
 
 def _execute(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
-    if not torch._C._len_torch_dispatch_stack():
+    if not modes.is_watched():
         for x in tensors:
             if type(x) not in PLAIN_TYPES:
                 break
@@ -87,7 +90,11 @@ def _gradients(ctx: Any, needed: Any, cotangents: Any) -> list[torch.Tensor | No
         [(n, _memory_order(x)) for n, x in enumerate(tensors) if needed[n] and n not in declined]
     )
     if seeded and wanted:
-        program = programs.reverse(ctx.program, programs.specs_of(tensors), wanted, seeded)
+        program = ctx.program
+        if program.shape_inputs:
+            known = {n: tensors[n] for n in program.shape_inputs if type(tensors[n]) in PLAIN_TYPES}
+            program = programs.with_values(program, tensors, known)
+        program = programs.reverse(program, programs.specs_of(tensors), wanted, seeded)
         found = _derive(program, (*tensors, *[cotangents[n] for n in seeded]))
         for (n, order), x in zip(wanted, found, strict=True):
             is_sorted = list(order) == sorted(order)
@@ -186,7 +193,7 @@ def apply(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
         if transform is not None and transform.key() == _functorch.TransformType.Functionalize:
             return tuple(torch.ops.einjit.run(tensors, program.text))  # It takes no Function.
         return tuple(_EinjitTransformed.apply(program, *tensors))
-    if torch._C._is_tracing():
+    if modes.is_recorded_above_autograd():
         return tuple(torch.ops.einjit.run(tensors, program.text))
     tensors = tuple(map(_functorch.unwrap_if_dead, tensors))
     if torch.is_grad_enabled():

@@ -7,58 +7,77 @@ from typing import Any
 import numpy as np
 import torch
 
-from einjit import _arguments, _core, _operands
-from einjit._subgraph import Subgraph
-from einjit._torch import programs
+from einjit import _arguments, _core, _operands, _tensor_storage
+from einjit._torch import modes, programs
 from einjit._torch.autograd import apply
 from einjit._torch.views import view_of
-from einjit._trace import dtypes
 
 _AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
-def from_array(operand: Any) -> torch.Tensor:
+def from_array(operand: Any, *, copy: bool = False) -> torch.Tensor:
     array = _operands.as_array(operand)
     name = _arguments.dtype_name(array.dtype)
     is_shareable = array.flags.writeable and array.flags.aligned and array.dtype.isnative
-    if not is_shareable or any(n < 0 or n % array.itemsize for n in array.strides):
+    if copy or not is_shareable or any(n < 0 or n % array.itemsize for n in array.strides):
         array = np.array(array, name)
     if name == "bfloat16":
         return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
     return torch.from_numpy(array)
 
 
-def as_tensor(operand: Any, place: int) -> torch.Tensor:
-    if not isinstance(operand, torch.Tensor):
-        return from_array(operand)
-    if not operand.is_cpu:
+def _check_dense(tensor: torch.Tensor, place: int) -> None:
+    if not tensor.is_cpu:
         raise ValueError(
-            f"operand {place} is on the device {operand.device}, but einjit runs on the CPU; "
+            f"operand {place} is on the device {tensor.device}, but einjit runs on the CPU; "
             "move it with .cpu()"
         )
-    if operand.layout is not torch.strided or operand.is_nested:
+    if tensor.layout is not torch.strided or tensor.is_nested:
         raise TypeError(f"operand {place} is sparse or nested, but einjit takes dense tensors")
-    return operand
+
+
+def _may_be_saved(operands: Sequence[Any]) -> bool:
+    """Whether autograd may keep them for `backward`. A batched tensor hides whether it will."""
+    return torch._C._are_functorch_transforms_active() or (
+        torch.is_grad_enabled()
+        and any(isinstance(x, torch.Tensor) and x.requires_grad for x in operands)
+    )
+
+
+def _as_tensors(operands: Sequence[Any]) -> list[torch.Tensor]:
+    """Autograd cannot see a write to an array, so it is given a copy to keep."""
+    tensors = list(operands)
+    is_saved = None
+    for place, x in enumerate(operands):
+        if isinstance(x, torch.Tensor):
+            _check_dense(x, place)
+            continue
+        if is_saved is None:
+            is_saved = _may_be_saved(operands)
+        tensors[place] = from_array(x, copy=is_saved and not _operands.is_frozen(x))
+    return tensors
 
 
 def run_graph(
     program: programs.GraphProgram, args: Sequence[Any], *, has_data: bool = True
 ) -> tuple[torch.Tensor, ...]:
-    """Inputs that decide shapes become constants, since derivatives and batching need the sizes."""
-    tensors = list(map(as_tensor, args, range(len(args))))
-    values = []
-    for n in program.shape_inputs:
-        if n >= len(args) or tensors[n].is_floating_point() or tensors[n].is_complex():
-            continue
-        if not isinstance(args[n], torch.Tensor):
-            values.append((n, tensors[n].dtype, _frozen(_operands.as_array(args[n]).tolist())))
-        elif has_data:
-            values.append((n, tensors[n].dtype, _frozen(args[n].tolist())))
-    return apply(programs.bound(program, tuple(values)) if values else program, tensors)
+    tensors = _as_tensors(args)
+    if not program.shape_inputs:
+        return apply(program, tensors)
+    # A recorded graph must read a tensor anew on each run. torch.func cannot wait for that.
+    is_fixed = has_data and (torch._C._are_functorch_transforms_active() or not modes.is_recorded())
+    known = {
+        n: x if isinstance(x, torch.Tensor) else _operands.as_array(x)
+        for n, x in enumerate(args)
+        if n in program.shape_inputs and (is_fixed or not isinstance(x, torch.Tensor))
+    }
+    return apply(programs.with_values(program, tensors, known), tensors)
 
 
-def call_subgraph(subgraph: Subgraph, args: Sequence[Any]) -> tuple[torch.Tensor, ...]:
-    return run_graph(programs.graph_program(subgraph._graph, subgraph._run_level), args)
+def call_graph(
+    graph: _core.Graph, level: int | None, args: Sequence[Any]
+) -> tuple[torch.Tensor, ...]:
+    return run_graph(programs.graph_program(graph, level), args)
 
 
 def _promoted(operands: Sequence[Any], tensors: programs.Tensors) -> torch.dtype:
@@ -86,17 +105,13 @@ def _contracts(equation: str, tensors: programs.Tensors) -> bool:
     return False
 
 
-def _frozen(value: Any) -> Any:
-    """A hashable equal of a keyword's value, such as a path."""
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
 def _check_out(out: Any, tensors: programs.Tensors) -> None:
     if not isinstance(out, torch.Tensor):
         raise TypeError(f"with tensor operands, out must be a tensor, not a {type(out).__name__}")
     if torch.is_grad_enabled() and any(x.requires_grad for x in (out, *tensors)):
         raise RuntimeError("einsum with out= does not take tensors that require a gradient")
-    as_tensor(out, len(tensors))
+    _check_dense(out, len(tensors))
+    _tensor_storage.check(out, "out")
 
 
 def _einsum_with_keywords(
@@ -112,12 +127,12 @@ def _einsum_with_keywords(
         _check_out(out, tensors)
         promoted = torch.promote_types(promoted, out.dtype)
     name = programs.name_of(promoted) if dtype is None else _arguments.dtype_name(dtype)
-    dtypes.check_cast(
+    _arguments.check_cast(
         name if dtype is None else programs.name_of(promoted), name, casting, "einsum"
     )
     if out is not None:
-        dtypes.check_cast(name, programs.name_of(out.dtype), casting, "einsum")
-    options = ((key, _frozen(value)) for key, value in keywords.items())
+        _arguments.check_cast(name, programs.name_of(out.dtype), casting, "einsum")
+    options = ((key, programs.hashable(value)) for key, value in keywords.items())
     (result,) = apply(programs.einsum_program(equation, programs.DTYPES[name], *options), tensors)
     if out is None:
         return result
@@ -127,7 +142,7 @@ def _einsum_with_keywords(
 
 
 def einsum(subscripts: str, operands: Sequence[Any], **keywords: Any) -> torch.Tensor:
-    tensors = list(map(as_tensor, operands, range(len(operands))))
+    tensors = _as_tensors(operands)
     if len(tensors) == 1 and keywords.get("out") is None and keywords.get("dtype") is None:
         view = view_of(subscripts, tensors[0])
         if view is not None:

@@ -1,15 +1,21 @@
-"""The PyTorch half of `einjit.patch()`."""
+"""The PyTorch half of `einjit.patch()`.
+
+`torch.einsum` stays the same object, and is given other code. `__torch_function__`, pickle,
+TorchScript and the compiler all know it by its identity, from before the patch or during it.
+"""
 
 import functools
 import inspect
-import weakref
+import types
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._C import _is_torch_function_mode_enabled
 
 from einjit._spelling import equation_of, operand_places
-from einjit._torch import programs
+from einjit._torch import modes, programs
 from einjit._torch.autograd import PLAIN_TYPES, apply
 from einjit._torch.shortcut import try_einsum
 from einjit._torch.views import view_of
@@ -17,8 +23,11 @@ from einjit._torch.views import view_of
 # Whatever the caller could `view` in PyTorch's result, it can in a contiguous one.
 _CONTIGUOUS = ("order", "C")
 
-# The replacements whose patch has ended, and what each had replaced.
-_ended: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_EINSUM = inspect.unwrap(torch.functional.einsum)
+_IS_PYTORCHS = getattr(_EINSUM, "__globals__", None) is vars(torch.functional)
+_unpatched = types.FunctionType(_EINSUM.__code__, _EINSUM.__globals__) if _IS_PYTORCHS else _EINSUM
+
+_patches_in_effect: set[object] = set()
 
 
 def _is_ours(operands: Sequence[Any]) -> bool:
@@ -34,13 +43,13 @@ def _is_ours(operands: Sequence[Any]) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _dtype_in_torch(original: Any, equation: str, specs: Any, _autocast: Any) -> torch.dtype:
+def _dtype_in_torch(equation: str, specs: Any, _autocast: Any) -> torch.dtype:
     """PyTorch's dtype depends on how it splits the work, so ask it, with tiny operands."""
     operands = [torch.zeros(shape, dtype=dtype, device="cpu") for dtype, shape in specs]
-    return inspect.unwrap(original)(equation, *operands).dtype
+    return _unpatched(equation, *operands).dtype
 
 
-def _result_dtype(original: Any, equation: str, tensors: programs.Tensors) -> torch.dtype:
+def _result_dtype(equation: str, tensors: programs.Tensors) -> torch.dtype:
     autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
     dtype = tensors[0].dtype
     if not autocast and (dtype.is_floating_point or dtype.is_complex):
@@ -50,55 +59,57 @@ def _result_dtype(original: Any, equation: str, tensors: programs.Tensors) -> to
         else:
             return dtype
     specs = tuple((x.dtype, tuple(min(n, 2) for n in x.shape)) for x in tensors)
-    return _dtype_in_torch(original, equation, specs, autocast)
+    return _dtype_in_torch(equation, specs, autocast)
 
 
-def _through_einjit(original: Any, args: Sequence[Any]) -> torch.Tensor | None:
+def _through_einjit(args: Sequence[Any]) -> torch.Tensor | None:
     if type(args[0]) is str and (result := try_einsum(args[0], args[1:], _CONTIGUOUS)) is not None:
         return result
     equation, tensors = equation_of(args), args[operand_places(args)]
     if len(tensors) == 1 and isinstance(tensors[0], list | tuple):
         tensors = tensors[0]
-    if not _is_ours(tensors) or torch._C._is_tracing():
+    if not _is_ours(tensors) or modes.is_watched():
         return None
     if len(tensors) == 1 and (view := view_of(equation, tensors[0])) is not None:
         return view
-    dtype = _result_dtype(original, equation, tensors)
-    return apply(programs.einsum_program(equation, dtype, _CONTIGUOUS), tensors)[0]
+    program = programs.einsum_program(equation, _result_dtype(equation, tensors), _CONTIGUOUS)
+    return apply(program, tensors)[0]
 
 
-def _replacement(original: Callable[..., Any], active: list[bool]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def einsum(*args: Any) -> Any:
-        # A compiler or a tracer should record PyTorch's own op, which it can optimise and export.
-        if not torch.compiler.is_compiling() and active[0] and len(args) > 1:
-            try:
-                result = _through_einjit(original, args)
-            except (TypeError, ValueError):
-                result = None  # PyTorch raises the exception that its callers expect.
-            if result is not None:
-                return result
-        return original(*args)
+def _einjit_einsum(args: Sequence[Any]) -> Any:
+    # A compiler, a tracer or a mode should see PyTorch's own op. A function mode that passes the
+    # call on comes back here, with itself turned off.
+    if len(args) > 1 and not (torch.compiler.is_compiling() or _is_torch_function_mode_enabled()):
+        try:
+            result = _through_einjit(args)
+        except (TypeError, ValueError):
+            result = None  # PyTorch raises the exception that its callers expect.
+        if result is not None:
+            return result
+    return _unpatched(*args)
 
-    # TorchScript knows torch.einsum by the identity of the function.
-    torch.jit._builtins._register_builtin(einsum, "aten::einsum")
-    weakref.finalize(einsum, torch.jit._builtins._get_builtin_table().pop, id(einsum), None)
-    return einsum
+
+def einsum(*args: Any) -> Any:
+    """The code of the patched function, which runs among the globals of `torch.functional`."""
+    return _einjit_einsum(args)
 
 
 def patch() -> Callable[[], None]:
-    """Replaces PyTorch's einsum, and gives the function that undoes it."""
-    active = [True]
-    originals = {owner: owner.einsum for owner in (torch, torch.functional)}
-    replacements = {function: _replacement(function, active) for function in {*originals.values()}}
-    for owner, original in originals.items():
-        owner.einsum = replacements[original]
+    """Routes PyTorch's einsum, and gives the function that undoes it."""
+    if not _IS_PYTORCHS:
+        warnings.warn(
+            f"torch.functional.einsum has been replaced by {_EINSUM!r}, so einjit leaves it alone",
+            stacklevel=5,
+        )
+        return lambda: None
+    token = object()
+    _patches_in_effect.add(token)
+    _EINSUM.__globals__[_einjit_einsum.__name__] = _einjit_einsum
+    _EINSUM.__code__ = einsum.__code__
 
     def undo() -> None:
-        active[0] = False
-        for owner, original in originals.items():
-            _ended[replacements[original]] = original
-            while owner.einsum in _ended:  # Patches may end in any order.
-                owner.einsum = _ended[owner.einsum]
+        _patches_in_effect.discard(token)
+        if not _patches_in_effect:
+            _EINSUM.__code__ = _unpatched.__code__
 
     return undo

@@ -3,13 +3,13 @@
 import base64
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from einjit import _arguments, _core, _runtime, ops
+from einjit import _arguments, _core, _runtime, _tensor_storage, ops
 from einjit._torch.batching import batched_graph
 
 DTYPES = {name: getattr(torch, name) for name in _arguments.DTYPE_NAMES}
@@ -58,6 +58,7 @@ class Program:
 
     level: int | None
     inputs_without_gradient: frozenset[int] = frozenset()
+    shape_inputs: Sequence[int] = ()
     is_its_graph = True  # Whether running `graph` honours all that was asked for.
 
     def run(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
@@ -214,7 +215,7 @@ def from_text(text: str) -> Program:
 
 
 @_cached
-def bound(program: GraphProgram, values: Any) -> Program:
+def _bound(program: GraphProgram, values: Any) -> Program:
     """The program with constants for some inputs. Each of `values` is (input, dtype, elements)."""
     graph = program.graph(())
     builder = _core.GraphBuilder(graph.name, graph.dtype)
@@ -226,6 +227,24 @@ def bound(program: GraphProgram, values: Any) -> Program:
     result = GraphProgram(builder.finish(outputs, graph.output_has_grad).interned(), program.level)
     result.inputs_without_gradient = program.inputs_without_gradient
     return result
+
+
+def hashable(value: Any) -> Any:
+    """An equal of nested lists, such as a path."""
+    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+
+
+def with_values(program: Program, tensors: Tensors, known: Mapping[int, Any]) -> Program:
+    """Inputs that decide shapes become constants, since derivatives and batching need the sizes.
+
+    `known` has an array or a tensor with the elements of each such input.
+    """
+    values = []
+    for n, source in known.items():
+        if not (tensors[n].is_floating_point() or tensors[n].is_complex()):
+            _tensor_storage.check(source, f"operand {n}")
+            values.append((n, tensors[n].dtype, hashable(source.tolist())))
+    return _bound(program, tuple(values)) if values else program
 
 
 @_cached

@@ -13,9 +13,10 @@ from torch._C import (
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from einjit import _dispatch
+from einjit._core import fits_storage
 from einjit._torch import programs, views
 from einjit._torch.autograd import PLAIN_TYPES, record_einsum
+from einjit._torch.modes import has_pre_dispatch_mode
 
 _INEXACT = frozenset(x for x in programs.DTYPES.values() if x.is_floating_point or x.is_complex)
 
@@ -28,20 +29,24 @@ def try_einsum(equation: str, tensors: Sequence[Any], *options: Any) -> torch.Te
         or forward_ad._current_level >= 0
         or _are_functorch_transforms_active()
         or _len_torch_dispatch_stack()
+        or has_pre_dispatch_mode()
         or _is_any_autocast_enabled()
         or _is_tracing()
     ):
         return None
-    requires_grad, capsules = False, []
+    requires_grad, is_complex, capsules = False, dtype.is_complex, []
     for x in tensors:
-        if type(x) not in PLAIN_TYPES or x.dtype is not dtype or not x.is_cpu:
+        if type(x) not in PLAIN_TYPES or x.dtype is not dtype:
             return None
-        if x.is_neg() or x.is_conj() or x._is_zerotensor():
+        if x.is_neg() or (is_complex and x.is_conj()):
             return None
         try:
-            capsules.append(to_dlpack(x))
+            capsule = to_dlpack(x)
+            if not fits_storage(capsule, x.storage_offset(), x.untyped_storage().nbytes()):
+                return None
         except (RuntimeError, BufferError):  # It has no dense storage of its own.
             return None
+        capsules.append(capsule)
         requires_grad = requires_grad or x.requires_grad
     if len(tensors) == 1 and (view := views.view_of(equation, x)) is not None:
         return view
@@ -51,4 +56,4 @@ def try_einsum(equation: str, tensors: Sequence[Any], *options: Any) -> torch.Te
     return program.run(capsules)[0]
 
 
-_dispatch.shortcuts.update(dict.fromkeys(PLAIN_TYPES, try_einsum))
+SHORTCUTS = dict.fromkeys(PLAIN_TYPES, try_einsum)

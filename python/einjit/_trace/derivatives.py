@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from einjit import _tensor_storage
 from einjit._subgraph import Subgraph
 from einjit._trace import dtypes, snapshots, tree
 from einjit._trace.jitted import Jitted
@@ -168,6 +169,7 @@ def _saved(operand: Any) -> Any:
     """The operand as it is now, whatever happens to it before the pullback is called."""
     if isinstance(operand, np.ndarray):
         return snapshots.snapshot(operand)
+    _tensor_storage.check(operand)
     return operand.copy() if isinstance(operand, Tracer) else operand.clone()
 
 

@@ -13,6 +13,7 @@ from einjit import _arguments, _core
 Kind = str | type
 
 name_of: Callable[[Any], str] = functools.lru_cache(maxsize=256)(_arguments.dtype_name)
+check_cast = _arguments.check_cast
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -58,9 +59,3 @@ def loop_of(ufunc: np.ufunc, *kinds: Kind) -> tuple[str, ...]:
     asked, renamed = _stand_ins(list(kinds))
     loop = map(name_of, ufunc.resolve_dtypes((*asked, *[None] * ufunc.nout)))
     return tuple(renamed.get(name, name) for name in loop)
-
-
-def check_cast(source: str, target: str, casting: Any, action: str) -> None:
-    ends = [name.replace("bfloat16", "float16") for name in (source, target)]
-    if not np.can_cast(ends[0], ends[1], casting):
-        raise TypeError(f"{action} cannot cast {source} to {target} under the rule {casting!r}")

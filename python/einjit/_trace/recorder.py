@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from einjit import _core, _operands, ops
+from einjit import _core, _operands, _tensor_storage, ops
 from einjit._subgraph import Subgraph
 from einjit._subgraph_fn import user_line
 from einjit._trace import dtypes, snapshots
@@ -115,6 +115,7 @@ class Recorder:
         return self._capture_array(array)
 
     def _capture_tensor(self, tensor: Any) -> Tracer:
+        _tensor_storage.check(tensor, "a captured tensor")
         if not self._freeze:
             return self.argument(tensor.clone())
         if tensor.requires_grad:
@@ -251,6 +252,7 @@ def _contents(value: Any) -> NDArray[Any]:
     array = as_array(value)
     if isinstance(array, Tracer):
         return array._recorder.evaluate(array)
+    _tensor_storage.check(array)
     return np.asarray(array.numpy(force=True) if is_tensor(array) else array)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from einjit import _operands
+
 # A function that is traced for many shapes must not hold as many copies of its weights.
 _by_source: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
-_by_id: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
 
 
 def _same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
@@ -20,13 +21,13 @@ def _same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
 
 def snapshot(array: NDArray[Any]) -> NDArray[Any]:
     """The present contents of `array`, in memory that nobody writes to."""
-    if _by_id.get(id(array)) is array:
+    if _operands.is_frozen(array):
         return array
     source = (array.__array_interface__["data"][0], array.shape, array.strides, array.dtype)
     copy = _by_source.get(source)
     if copy is None or not _same_bits(copy, array):
         copy = array.copy(order="K")
-        _by_source[source] = _by_id[id(copy)] = copy
+        _by_source[source] = _operands.frozen_arrays[id(copy)] = copy
     return copy
 
 

@@ -1,4 +1,4 @@
-#include "python/bindings/operand.h"
+#include "python/bindings/borrowed_array.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,7 +9,7 @@ namespace einjit::python {
 namespace {
 
 // Empty for an empty array.
-std::pair<intptr_t, intptr_t> address_range(const Operand& operand) {
+std::pair<intptr_t, intptr_t> address_range(const BorrowedArray& operand) {
   auto first = reinterpret_cast<intptr_t>(operand.data);
   intptr_t last = first + item_size(operand.dtype);
   for (int axis = 0; axis < operand.ndim; ++axis) {
@@ -22,7 +22,7 @@ std::pair<intptr_t, intptr_t> address_range(const Operand& operand) {
 
 }  // namespace
 
-Layout Operand::layout() const {
+Layout BorrowedArray::layout() const {
   Layout result{dtype, Dims(shape, shape + ndim), {}, swapped, aligned};
   if (!strides) {
     result.strides = dense_strides(result.shape, item_size(dtype));
@@ -35,14 +35,14 @@ Layout Operand::layout() const {
   return result;
 }
 
-std::vector<Layout> layouts_of(std::span<const Operand> operands) {
+std::vector<Layout> layouts_of(std::span<const BorrowedArray> operands) {
   std::vector<Layout> layouts;
   layouts.reserve(operands.size());
-  for (const Operand& operand : operands) layouts.push_back(operand.layout());
+  for (const BorrowedArray& operand : operands) layouts.push_back(operand.layout());
   return layouts;
 }
 
-bool may_share_memory(const Operand& a, const Operand& b) {
+bool may_share_memory(const BorrowedArray& a, const BorrowedArray& b) {
   const auto [a_first, a_last] = address_range(a);
   const auto [b_first, b_last] = address_range(b);
   return a_first < b_last && b_first < a_last;
@@ -62,7 +62,7 @@ void CallKey::add(std::string_view text) {
   if (!text.empty()) std::memcpy(to + 1, text.data(), text.size());
 }
 
-void CallKey::add(const Operand& operand) {
+void CallKey::add(const BorrowedArray& operand) {
   int64_t* to = extend(1 + operand.ndim * (operand.strides ? 2 : 1));
   *to++ = int64_t{operand.type_number} << 32 | operand.ndim << 16 |
           static_cast<int>(operand.dtype) << 8 | operand.strides_in_items << 3 |

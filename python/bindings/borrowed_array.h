@@ -14,7 +14,7 @@ namespace einjit::python {
 inline constexpr int kNoTypeNumber = -1;
 
 // An array as a call finds it. It borrows the shape and strides, so making one allocates nothing.
-struct Operand {
+struct BorrowedArray {
   char* data;
   const int64_t* shape;
   const int64_t* strides;  // Null means C order.
@@ -28,10 +28,10 @@ struct Operand {
   Layout layout() const;
 };
 
-std::vector<Layout> layouts_of(std::span<const Operand> operands);
+std::vector<Layout> layouts_of(std::span<const BorrowedArray> operands);
 
 // Whether the address ranges of two NumPy arrays meet.
-bool may_share_memory(const Operand& a, const Operand& b);
+bool may_share_memory(const BorrowedArray& a, const BorrowedArray& b);
 
 // A run of plain values whose length is set once, on the stack when it is short.
 template <class Value>
@@ -62,7 +62,7 @@ class CallKey {
   void add(int64_t word) { *extend(1) = word; }
   void add(std::span<const int64_t> words);
   void add(std::string_view text);
-  void add(const Operand& operand);
+  void add(const BorrowedArray& operand);
 
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(words_), size_ * sizeof(int64_t)};

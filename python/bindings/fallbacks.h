@@ -1,0 +1,15 @@
+#pragma once
+
+#include <Python.h>
+
+namespace einjit::python {
+
+// The package's functions for operands that are not plain arrays. It sets them as it is imported.
+struct Fallbacks {
+  PyObject* einsum = Py_None;
+  PyObject* einsum_as_numpy = Py_None;
+  PyObject* shape_of = Py_None;
+};
+inline Fallbacks fallbacks;
+
+}  // namespace einjit::python

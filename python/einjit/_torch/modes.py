@@ -1,0 +1,31 @@
+"""Whether something is watching PyTorch's operators, and would miss a call that bypassed them."""
+
+import functools
+
+from torch._C import (
+    DispatchKey,
+    _dispatch_tls_is_dispatch_key_included,
+    _get_dispatch_mode,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    _TorchDispatchModeKey,
+)
+
+# The modes of `make_fx(pre_dispatch=True)` and `torch.export` are on a stack of their own.
+has_pre_dispatch_mode = functools.partial(
+    _dispatch_tls_is_dispatch_key_included, DispatchKey.PreDispatch
+)
+
+
+def is_watched() -> bool:
+    return bool(_len_torch_dispatch_stack() or has_pre_dispatch_mode() or _is_tracing())
+
+
+def is_recorded_above_autograd() -> bool:
+    return bool(_is_tracing() or has_pre_dispatch_mode())
+
+
+def is_recorded() -> bool:
+    """Whether the operators become a graph, which will run on other tensors."""
+    has_proxies = _get_dispatch_mode(_TorchDispatchModeKey.PROXY) is not None
+    return has_proxies or is_recorded_above_autograd()
