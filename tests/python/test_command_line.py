@@ -215,6 +215,8 @@ def test_decompose_refuses_other_files(refusal, content):
         ("explain 'ij,jk->ik' 2x3 4x5", "'j'"),
         ("explain 'ij,jk->ik' 2x3", "operand"),
         ("explain 'ij->i' 2by3", "not a shape"),
+        ("explain '...->' 1,024", "thousands"),
+        ("explain '...->' 4x16,384", "thousands"),
         ("explain 'ij->i' 2x3 --dtype real", "not a dtype"),
         ("explain 'ij->i' 2x3 --gopt-level 9", "gopt_level"),
         ("explain 'ij->i' 2x99999999999999999999", "too large"),

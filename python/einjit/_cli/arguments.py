@@ -23,6 +23,10 @@ def shape(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a shape: write it as 64x32, 64,32 or '(64, 32)'"
         )
+    if re.search(r",0\d\d", body) or (re.search(r",\d{3}", body) and re.search("[xX×]", body)):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} seems to have a comma between thousands, but a comma separates extents"
+        )
     if any(int(extent) > sys.maxsize for extent in extents):
         raise argparse.ArgumentTypeError(f"an extent of {text} is too large")
     return tuple(map(int, extents))
