@@ -1,6 +1,7 @@
 """What torch.compile reads in place of einjit's entry points, which it could not follow."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -36,31 +37,61 @@ def _specialized(leaf: Any) -> Any:
     return guard_scalar(leaf) if isinstance(leaf, (int, float)) else leaf
 
 
+def _locate(*tensors: torch.Tensor) -> list[torch.Tensor]:
+    """Each one's offset and its storage's number, as sizes: the compiler reads no other integer."""
+    storages = [x.untyped_storage()._cdata for x in tensors]
+    return [
+        x.new_empty((0, x.storage_offset(), storages.index(storage)))
+        for x, storage in zip(tensors, storages, strict=True)
+    ]
+
+
+def _placed(leaf: Any, places: Iterator[torch.Tensor]) -> Any:
+    if not isinstance(leaf, torch.Tensor):
+        return _specialized(leaf)
+    _, offset, storage = _specialized(next(places))[0]
+    return *_specialized(leaf), tuple([guard_scalar(n) for n in leaf.stride()]), offset, storage
+
+
+def _stand_in(storages: dict[Any, torch.Tensor], shape: Any, dtype: Any, *place: Any) -> Any:
+    if not place:
+        return torch.empty(shape, dtype=dtype, device="meta")
+    strides, offset, number = place
+    storage = storages.setdefault(number, torch.empty(1 << 48, dtype=dtype, device="meta"))
+    return storage.view(dtype).as_strided(shape, strides, offset)
+
+
 def _publish_trace(jitted: Jitted, structure: tree.Structure, *leaves: Any) -> str:
     """Leaves the trace in a new attribute, since the compiler takes only literals as constants.
 
-    A tuple among `leaves` is a tensor's shape and dtype.
+    A tuple among `leaves` describes a tensor.
     """
-    values = [
-        torch.empty(x[0], dtype=x[1], device="meta") if type(x) is tuple else x for x in leaves
-    ]
+    storages: dict[Any, torch.Tensor] = {}
+    values = [_stand_in(storages, *x) if type(x) is tuple else x for x in leaves]
     traced, _ = jitted._traced_for(*tree.unflatten(structure, values))
     captured = tuple(map(from_array, traced.captured))
     name = f"_compiled_{next(_numbers)}"
-    setattr(jitted, name, (_text_of(traced.subgraph), traced.recipe, captured))
+    assumes = traced.assumptions is not None
+    setattr(jitted, name, (_text_of(traced.subgraph), traced.recipe, captured, assumes))
     return name
 
 
 def _call_jitted(self: Jitted, /, *args: Any, **keywords: Any) -> Any:
-    leaves, structure = tree.flatten((args, keywords))
+    seen: tree.Seen = {}
+    leaves, structure = tree.flatten((args, keywords), seen)
+    given = leaves + [container for _, container in seen.values()]
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
     name = _publish_trace(self, structure, *[_specialized(x) for x in leaves])
-    text, recipe, captured = getattr(self, name)
-    return assemble(recipe, tensors, _run(text, *tensors, *captured))
+    text, recipe, captured, depends_on_memory = getattr(self, name)
+    if depends_on_memory:
+        places = iter(_locate(*tensors))
+        name = _publish_trace(self, structure, *[_placed(x, places) for x in leaves])
+        text, recipe, captured, _ = getattr(self, name)
+    return assemble(recipe, tensors, given, _run(text, *tensors, *captured))
 
 
 def register() -> None:
-    torch._dynamo.allow_in_graph([_core.einsum, tensordot, transpose, _run])
+    torch._dynamo.allow_in_graph([_core.einsum, tensordot, transpose, _run, _locate])
     for function in (_text_of, _publish_trace):  # These run once, during the compilation.
         torch._dynamo.assume_constant_result(function)
     Subgraph.__call__._torchdynamo_inline = _call_subgraph  # type: ignore[attr-defined]

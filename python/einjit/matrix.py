@@ -6,10 +6,10 @@ import typing as _t
 import numpy as _np
 
 from einjit import _core
+from einjit._trace import diagonals as _diagonals
 from einjit._trace import dtypes as _dtypes
 from einjit._trace import jit as _jit
 from einjit._trace import recorder as _recorder
-from einjit._trace import shaping as _shaping
 
 __all__ = [
     "batch_dot",
@@ -32,7 +32,7 @@ def _matrices(x: _t.Any) -> _t.Any:
 
 
 def _mask(shape: tuple[int, ...], k: int, comparison: _np.ufunc, dtype: str) -> _t.Any:
-    mask = _shaping.compare_with_diagonal(_recorder.recorder_of(), shape, k, comparison)
+    mask = _diagonals.compare_with_diagonal(_recorder.recorder_of(), shape, k, comparison)
     return _recorder.broadcast(_recorder.cast(mask, dtype), shape)
 
 
@@ -50,7 +50,7 @@ def _set_diagonal(x: _t.Any, d: _t.Any, k: int) -> _t.Any:
     pairs = zip(d.shape[::-1], shape[::-1], strict=False)
     if d.ndim > len(shape) or any(given not in (1, extent) for given, extent in pairs):
         raise ValueError(f"diagonal {k} of {x.shape} has shape {shape}, but d has shape {d.shape}")
-    return _shaping.with_diagonal(x, _recorder.cast(d, x._dtype), k) if shape[-1] else x
+    return _diagonals.with_diagonal(x, _recorder.cast(d, x._dtype), k) if shape[-1] else x
 
 
 def identity(m: int, n: int | None = None, dtype: _t.Any = "float64") -> _t.Any:

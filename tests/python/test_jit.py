@@ -162,9 +162,8 @@ def test_writes_to_an_argument_reach_the_caller():
     weights = X.copy()
     assert step(weights, X) is None
     assert_array_equal(weights, X * [[0.5], [1]])
-    with pytest.raises(ValueError, match="shares memory"):
-        step(weights, weights)
-    assert_array_equal(weights, X * [[0.5], [1]])
+    step(weights, weights)
+    assert_array_equal(weights, X * [[0.25], [1]])
 
 
 def test_jitted_functions_and_subgraphs_are_inlined():

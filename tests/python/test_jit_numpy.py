@@ -3,11 +3,12 @@
 import itertools
 
 import numpy as np
+import plain_and_jitted
 import pytest
 import scipy.special
+from plain_and_jitted import assert_same
 
 import einjit
-from einjit._trace import tree
 
 # Each is the body of a function of these arguments.
 ARGUMENTS = "x, y, m, v, i, z"
@@ -111,22 +112,7 @@ def arguments(dtype):
 
 
 def function_of(body):
-    namespace = {"np": np, "special": scipy.special, "einjit": einjit}
-    exec(f"def f({ARGUMENTS}): {body}", namespace)
-    return namespace["f"]
-
-
-def assert_same(actual, expected, tolerance):
-    (ours, structure), (theirs, expected_structure) = tree.flatten(actual), tree.flatten(expected)
-    assert structure == expected_structure
-    for place, (a, b) in enumerate(zip(ours, theirs, strict=True)):
-        assert type(a) is type(b), place
-        if isinstance(b, np.ndarray | np.generic):
-            assert (a.dtype, a.shape) == (b.dtype, b.shape), place
-            rtol = max(tolerance, 2e-5 * (b.dtype in ("float32", "complex64")))
-            np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol, err_msg=f"result {place}")
-        else:
-            assert a == b
+    return plain_and_jitted.function_of(ARGUMENTS, body, special=scipy.special)
 
 
 @pytest.mark.parametrize(("dtype", "level"), [("float32", 2), ("float64", 2), ("float64", 0)])

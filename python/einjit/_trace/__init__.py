@@ -1,7 +1,16 @@
 """Turns NumPy code into subgraphs by running it on tracers."""
 
 # Importing these modules registers their rules with the tracer.
-from einjit._trace import indexing, norms, pointwise, products, reductions, shaping  # noqa: F401
+from einjit._trace import (  # noqa: F401
+    diagonals,
+    indexing,
+    joining,
+    norms,
+    pointwise,
+    products,
+    reductions,
+    shaping,
+)
 from einjit._trace.derivatives import grad, jvp, value_and_grad, vjp
 from einjit._trace.jitted import Jitted, jit
 

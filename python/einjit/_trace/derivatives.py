@@ -1,6 +1,5 @@
 """grad, value_and_grad, vjp and jvp: the function is traced, and its graph is differentiated."""
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from einjit import _tensor_storage
 from einjit._subgraph import Subgraph
 from einjit._trace import dtypes, snapshots, tree
+from einjit._trace.call import Call
 from einjit._trace.jitted import Jitted
 from einjit._trace.recorder import (
     WEAK_TYPES,
@@ -20,8 +20,8 @@ from einjit._trace.recorder import (
     dtype_of,
     is_tensor,
 )
-from einjit._trace.traced import Traced, function_name, is_scalar
 from einjit._trace.tracer import Tracer
+from einjit._trace.wrappers import Wrapper, function_name
 
 _Function = Callable[..., Any]
 
@@ -32,19 +32,15 @@ def _level_of(function: _Function) -> int | None:
     return function._gopt_level if isinstance(function, Jitted) else 2
 
 
-def _traced_tree(recorder: Recorder, value: Any) -> Any:
-    leaves, structure = tree.flatten(value)
-    return tree.unflatten(
-        structure, [recorder.argument(as_array(x), is_scalar=is_scalar(x)) for x in leaves]
-    )
-
-
-def _traced_tensors(recorder: Recorder, value: Any) -> Any:
+def _is_symbolic(leaf: Any) -> bool:
     """An argument that is held constant stays as it is, unless NumPy could not work on it."""
-    leaves, structure = tree.flatten(value)
-    if not any(map(is_tensor, leaves)):
-        return value
-    return tree.unflatten(structure, [recorder.argument(x) if is_tensor(x) else x for x in leaves])
+    return isinstance(leaf, Tracer) or is_tensor(leaf)
+
+
+def _ready(call: Call, result: Any, gopt_level: int | None) -> Callable[[], Any]:
+    """What computes `result`, once the trace has ended."""
+    traced, arrays, given = call.finish(result, gopt_level), call.parameters.operands, call.given
+    return lambda: traced(arrays, given)
 
 
 def _inexact_places(tracers: Sequence[Tracer]) -> list[int]:
@@ -98,39 +94,43 @@ def _lend(value: Any) -> Any:
     return view
 
 
-def _differentiated(
-    function: _Function, argnums: Any, has_aux: bool, returned: Callable[..., Any]
-) -> _Function:
-    """`returned` makes the call's result from the gradients, the value, and any aux."""
-    if not callable(function):
-        raise TypeError(f"a function or a Subgraph is needed, not a {type(function).__name__}")
+class Differentiated(Wrapper):
+    """A function's gradient, and with `with_value` its value too."""
 
-    @functools.wraps(function, updated=())
-    def differentiated(*args: Any, **keywords: Any) -> Any:
+    def __init__(self, function: _Function, argnums: Any, has_aux: bool, with_value: bool) -> None:
+        if not callable(function):
+            raise TypeError(f"a function or a Subgraph is needed, not a {type(function).__name__}")
+        super().__init__(function, argnums, has_aux, with_value)
+
+    def __repr__(self) -> str:
+        return f"<gradient of {function_name(self._function)}>"
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        function, (argnums, has_aux, with_value) = self._function, self._settings
         positions = _positions(argnums, len(args))
-        arguments = [_lend(x) for x in args]
-        lent = [x for n, x in enumerate(arguments) if n not in positions and type(x) is np.ndarray]
-        with Recorder(function_name(function), freeze=False, borrowed=lent) as recorder:
-            for n in positions:
-                arguments[n] = _traced_tree(recorder, args[n])
-            wanted = list(range(len(recorder.inputs)))
+        held = tuple(None if n in positions else _lend(x) for n, x in enumerate(args))
+        lent = [x for x in held if type(x) is np.ndarray]
+        with Call(function_name(function), freeze=False, borrowed=lent) as call:
+            recorder, moving = call.recorder, call.private(tuple(args[n] for n in positions))
+            wanted, structure = list(range(len(recorder.inputs))), tree.flatten(moving)[1]
             if exact := [x for x in recorder.inputs if not dtypes.is_inexact(x._dtype)]:
                 raise TypeError(
                     f"grad needs floating-point or complex arguments, not {exact[0]._dtype}"
                 )
-            structure = tree.flatten(tuple(arguments[n] for n in positions))[1]
-            arguments = [_traced_tensors(recorder, x) for x in arguments]
-            result = function(*arguments, **_traced_tensors(recorder, keywords))
-            result, *aux = _split_aux(result, has_aux)
+            held, keywords = call.shared((held, keywords), _is_symbolic)
+            arguments = {**dict(enumerate(held)), **dict(zip(positions, moving, strict=True))}
+            result, *aux = _split_aux(function(*arguments.values(), **keywords), has_aux)
             loss = _loss(recorder, function, result)
             backward = recorder.graph([loss]).vjp(recorder.input_infos(), wanted, [0])
             one = recorder.constant(1, loss._dtype)
             found = tree.unflatten(structure, recorder.inline(backward, [*recorder.inputs, one]))
             gradients = found if isinstance(argnums, Sequence) else found[0]
-            traced = Traced(recorder, returned(gradients, loss, *aux), _level_of(function))
-        return traced()
-
-    return differentiated
+            if with_value:
+                result = (loss.copy(), *aux) if has_aux else loss.copy(), gradients
+            else:
+                result = (gradients, *aux) if has_aux else gradients
+            run = _ready(call, result, _level_of(function))
+        return run()
 
 
 def grad(fn: _Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> _Function:
@@ -139,18 +139,14 @@ def grad(fn: _Function, argnums: int | Sequence[int] = 0, has_aux: bool = False)
     Arguments may be nested tuples, lists and dicts of arrays. For a complex argument the gradient
     is d/dRe + i d/dIm. With `has_aux`, `fn` returns (loss, aux) and this gives (gradient, aux).
     """
-    return _differentiated(
-        fn, argnums, has_aux, lambda gradients, _, *aux: (gradients, *aux) if aux else gradients
-    )
+    return Differentiated(fn, argnums, has_aux, False)
 
 
 def value_and_grad(
     fn: _Function, argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> _Function:
     """As `grad`, but gives (value, gradient), computed by one graph."""
-    return _differentiated(
-        fn, argnums, has_aux, lambda gradients, *value: (value if has_aux else value[0], gradients)
-    )
+    return Differentiated(fn, argnums, has_aux, True)
 
 
 def _matched(value: Any, like: Tracer, role: str) -> Any:
@@ -179,7 +175,7 @@ def _zeros_like(x: Tracer) -> Tracer:
 
 def _outputs(recorder: Recorder, result: Any) -> tuple[list[Tracer], tree.Structure]:
     leaves, structure = tree.flatten(result)
-    return list(map(recorder.lift, leaves)), structure
+    return [recorder.lift(x).copy() for x in leaves], structure
 
 
 def vjp(fn: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -189,31 +185,31 @@ def vjp(fn: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     primal; that of an integer or bool primal is zero.
     """
     level = _level_of(fn)
-    with Recorder(function_name(fn), freeze=False) as recorder:
-        arguments = _traced_tree(recorder, primals)
+    with Call(function_name(fn), freeze=False) as call:
+        recorder, arguments = call.recorder, call.private(primals)
         moving, input_structure = list(recorder.inputs), tree.flatten(arguments)[1]
         result, *aux = _split_aux(fn(*arguments), has_aux)
         outputs, structure = _outputs(recorder, result)
-        forward = Traced(recorder, (tree.unflatten(structure, outputs), *aux), level)
+        forward = _ready(call, (tree.unflatten(structure, outputs), *aux), level)
         wanted, seeded = _inexact_places(moving), _inexact_places(outputs)
         backward = recorder.graph(outputs).vjp(recorder.input_infos(), wanted, seeded)
-    saved = list(map(_saved, recorder.operands))
+        saved = list(map(_saved, recorder.operands))
+    count = len(moving)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         if isinstance(fn, Subgraph) and not isinstance(cotangent, tuple | list):
             cotangent = (cotangent,)
         given = tree.flatten_like(structure, cotangent, "the cotangent must be like the result")
-        with Recorder(f"pullback of {function_name(fn)}", freeze=False) as inner:
+        with Call(f"pullback of {function_name(fn)}", freeze=False) as call:
+            inner = call.recorder
             inputs = list(map(inner.argument, saved))
             for place in seeded:
                 seed = inner.argument(_matched(given[place], outputs[place], "cotangent"))
                 inputs.append(cast(seed, outputs[place]._dtype))
             found = dict(zip(wanted, inner.inline(backward, inputs), strict=True))
-            gradients = [
-                found[n] if n in found else _zeros_like(inputs[n]) for n in range(len(moving))
-            ]
-            traced = Traced(inner, tree.unflatten(input_structure, gradients), level)
-        return tuple(traced())
+            gradients = [found[n] if n in found else _zeros_like(inputs[n]) for n in range(count)]
+            run = _ready(call, tree.unflatten(input_structure, gradients), level)
+        return tuple(run())
 
     out, *aux = forward()
     return out, pullback, *aux
@@ -225,8 +221,8 @@ def jvp(
     """Gives (out, tangent): `fn(*primals)` and its derivative in the direction `tangents`."""
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError("jvp takes its primals and its tangents as tuples or lists")
-    with Recorder(function_name(fn), freeze=False) as recorder:
-        arguments = _traced_tree(recorder, tuple(primals))
+    with Call(function_name(fn), freeze=False) as call:
+        recorder, arguments = call.recorder, call.private(tuple(primals))
         moving = list(recorder.inputs)
         given = tree.flatten_like(
             tree.flatten(arguments)[1], tangents, "the tangents must be like the primals"
@@ -242,5 +238,5 @@ def jvp(
         trees = [
             tree.unflatten(structure, x) for x in (outputs, recorder.inline(derivative, inputs))
         ]
-        traced = Traced(recorder, (*trees, *aux), _level_of(fn))
-    return tuple(traced())
+        run = _ready(call, (*trees, *aux), _level_of(fn))
+    return tuple(run())

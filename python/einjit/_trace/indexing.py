@@ -1,22 +1,14 @@
 """Rules for basic indexing, and for assigning to what it selects."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from einjit import ops
-from einjit._trace.recorder import apply, as_array, broadcast, converted, dtype_of, shuffle
+from einjit._trace import views
+from einjit._trace.recorder import as_array, broadcast, converted, dtype_of, holds_tracer
 from einjit._trace.tracer import Tracer, implements
-
-
-class _Selection(NamedTuple):
-    ranges: list[range]  # Per axis of the array. An integer is a range of one.
-    pattern: list[int]  # Per axis of the result, the array's axis, or -1 for a new one.
-
-    @property
-    def shape(self) -> list[int]:
-        return [1 if axis < 0 else len(self.ranges[axis]) for axis in self.pattern]
+from einjit._trace.views import Selection
 
 
 def _is_integer(item: Any) -> bool:
@@ -49,54 +41,36 @@ def _spelled_out(key: Any, ndim: int) -> list[Any]:
     return items
 
 
-def _select(shape: tuple[int, ...], key: Any) -> _Selection:
-    selection = _Selection([], [])
+def _select(shape: tuple[int, ...], key: Any) -> Selection:
+    ranges: list[range] = []
+    pattern = []
     for item in _spelled_out(key, len(shape)):
-        axis = len(selection.ranges)
+        axis = len(ranges)
         if item is None:
-            selection.pattern.append(-1)
+            pattern.append(-1)
         elif isinstance(item, slice):
-            selection.ranges.append(range(shape[axis])[item] or range(0))
-            selection.pattern.append(axis)
+            ranges.append(range(shape[axis])[item] or range(0))
+            pattern.append(axis)
         elif -shape[axis] <= item < shape[axis]:
             index = int(item) % shape[axis]
-            selection.ranges.append(range(index, index + 1))
+            ranges.append(range(index, index + 1))
         else:
             raise IndexError(f"index {item} is out of bounds for axis {axis} of size {shape[axis]}")
-    return selection
+    return Selection(ranges, pattern)
 
 
-def _slice_items(x: Tracer, ranges: list[range]) -> tuple[list[Any], list[Tracer]]:
-    items, values = [], []
-    for axis, (chosen, extent) in enumerate(zip(ranges, x.shape, strict=True)):
-        if chosen != range(extent):
-            step = chosen.step if len(chosen) > 1 else 1
-            stop = chosen[-1] + (1 if step > 0 else -1) if chosen else 0
-            items.append((axis, True, stop >= 0, step != 1, False))
-            values += [chosen.start] + [stop] * (stop >= 0) + [step] * (step != 1)
-    return items, [x._recorder.constant(value, "int64") for value in values]
-
-
-def _replaced(x: Tracer, selection: _Selection, contents: Tracer) -> Tracer:
-    pattern = selection.pattern
-    inverse = [pattern.index(axis) if axis in pattern else -1 for axis in range(x.ndim)]
-    contents = shuffle(broadcast(contents, selection.shape), inverse)
-    items, values = _slice_items(x, selection.ranges)
-    return apply(ops.SetSubtensor(items), x, contents, *values) if items else contents
+def _is_element(selection: Selection, key: Any) -> bool:
+    return not selection.pattern and all(item is not ... for item in _items(key))
 
 
 @implements(operator.getitem)
 def _getitem(x: Tracer, key: Any) -> Tracer:
     selection = _select(x.shape, key)
-    items, values = _slice_items(x, selection.ranges)
-    result = shuffle(apply(ops.Subtensor(items), x, *values) if items else x, selection.pattern)
-    if not result.shape and all(item is not ... for item in _items(key)):
+    result = views.select(x, selection)
+    if _is_element(selection, key):
         result = result.copy()
-        result._is_scalar = True
-        return result
-    view = result._as_view(x, lambda base: base[key], lambda new: _replaced(x, selection, new))
-    view._is_scalar = False
-    return view
+    result._is_scalar = _is_element(selection, key)
+    return result
 
 
 def _assign_where(x: Tracer, mask: Any, contents: Tracer) -> None:
@@ -108,18 +82,22 @@ def _assign_where(x: Tracer, mask: Any, contents: Tracer) -> None:
             "einjit cannot trace assigning several values through a boolean mask; use np.where"
         )
     chosen: Any = np.where(mask[(..., *[None] * len(rest))], contents, x)
-    x._assign(broadcast(chosen, x.shape))
+    views.assign(x, broadcast(chosen, x.shape))
 
 
 @implements(operator.setitem)
 def _setitem(x: Tracer, key: Any, value: Any) -> None:
     if x._is_scalar:
         raise TypeError(f"{x!r} is a scalar, which does not support item assignment")
+    if isinstance(value, list | tuple) and not holds_tracer(value) and x._dtype != "bfloat16":
+        value = np.asarray(value, x._dtype)  # Each number is checked against the dtype's range.
     _, contents = converted((x, value), [x._dtype] * 2)
     if isinstance(key, Tracer | np.ndarray) and dtype_of(as_array(key)) == "bool":
         _assign_where(x, key, contents)
         return
     selection = _select(x.shape, key)
+    if contents.ndim and _is_element(selection, key):
+        np.empty(1)[0] = np.broadcast_to(0.0, contents.shape)  # NumPy refuses it, or warns.
     while contents.ndim > len(selection.pattern) and contents.shape[0] == 1:
         contents = contents[0]
-    x._assign(_replaced(x, selection, contents))
+    views.assign_to(x, selection, broadcast(contents, selection.shape))

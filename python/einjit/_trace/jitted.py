@@ -1,28 +1,30 @@
 """`jit`: a function that is traced once per signature, and then runs as a subgraph."""
 
 import functools
-import sys
-import types
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
 from einjit import _arguments, _runtime
 from einjit._signature import default_names
 from einjit._subgraph import Subgraph
-from einjit._trace import tree
-from einjit._trace.recorder import Recorder, as_array, dtype_of
-from einjit._trace.traced import Traced, function_name, is_array, is_scalar
+from einjit._trace import captures, subclasses, tree
+from einjit._trace.call import Call, is_scalar
+from einjit._trace.recorder import active, as_array, dtype_of, is_tensor
+from einjit._trace.traced import Traced
 from einjit._trace.tracer import Tracer
+from einjit._trace.wrappers import Wrapper, function_name
 
-# The bounds on what one function keeps for signatures other than its latest.
 if TYPE_CHECKING:
     import onnx
 
+# The bounds on what one function keeps for signatures other than its latest.
 _MAX_TRACES = 256
+_MAX_TRACES_PER_SIGNATURE = 16
 _MAX_CAPTURED_BYTES = 256 << 20
+_USUAL_TYPES = (np.ndarray, Tracer)
 
 _all_jitted: "weakref.WeakValueDictionary[int, Jitted]" = weakref.WeakValueDictionary()
 
@@ -36,33 +38,63 @@ def _forget_traces() -> None:
 _runtime.clear_hooks.append(_forget_traces)
 
 
+def _is_array(leaf: Any) -> bool:
+    """Whether an argument is traced. NumPy's integers are not: they serve as sizes and axes."""
+    if isinstance(leaf, np.generic):
+        return isinstance(leaf, np.inexact) or leaf.dtype.name == "bfloat16"
+    return hasattr(type(leaf), "__array__") or hasattr(type(leaf), "__dlpack__")
+
+
 def _static_key(value: Any) -> Any:
     kind = type(value)
-    if isinstance(value, float | complex | slice):
-        return kind, repr(value)  # Tells 0.0 from -0.0, and finds NaN again.
     if kind.__hash__ is object.__hash__ and kind.__weakrefoffset__:
         return weakref.ref(value)  # A method's traces must not keep its instance alive.
-    if kind.__hash__ is None:
+    if kind.__hash__ is None and kind is not slice:
         raise TypeError(
             f"an argument of a jitted function must be an array or hashable, but one is a "
             f"{kind.__name__}; use a tuple, a dict or a dataclass, or capture it in a closure"
         )
-    return kind, value
+    return tree.exactly(value)
 
 
-def _signature(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[Any]]:
-    """What a trace depends on, and the arrays that it takes."""
-    leaves, structure = tree.flatten((args, keywords))
-    key: list[Any] = [structure]
-    arrays = []
-    for leaf in leaves:
-        if is_array(leaf):
-            array = as_array(leaf)
-            arrays.append(array)
-            key.append((array.shape, dtype_of(array), is_scalar(leaf)))
-        else:
-            key.append(_static_key(leaf))
-    return tuple(key), arrays
+class _Arguments(NamedTuple):
+    """A call's arguments, taken apart."""
+
+    structure: tree.Structure
+    leaves: list[Any]
+    containers: list[Any]
+
+    @classmethod
+    def of(cls, args: tuple[Any, ...], keywords: dict[str, Any]) -> "_Arguments":
+        seen: tree.Seen = {}
+        leaves, structure = tree.flatten((args, keywords), seen)
+        return cls(structure, leaves, [container for _, container in seen.values()])
+
+    def have_own_arithmetic(self) -> bool:
+        """Whether only the plain function can tell what one of them means, and can be run."""
+        odd = [
+            x
+            for x in self.leaves
+            if type(x) not in _USUAL_TYPES and subclasses.overrides_arithmetic(x)
+        ]
+        return bool(odd) and not any(
+            subclasses.is_never_traced(x) or is_tensor(x) for x in self.leaves
+        )
+
+    def signature(self) -> tuple[Any, list[Any]]:
+        """What a trace depends on, and the arrays that it takes."""
+        key: list[Any] = [self.structure]
+        arrays = []
+        for leaf in self.leaves:
+            if type(leaf) is np.ndarray:
+                arrays.append(leaf)
+                key.append((leaf.shape, dtype_of(leaf), False))
+            elif _is_array(leaf):
+                arrays.append(as_array(leaf))
+                key.append((arrays[-1].shape, dtype_of(arrays[-1]), is_scalar(leaf)))
+            else:
+                key.append(_static_key(leaf))
+        return tuple(key), arrays
 
 
 def _captured_bytes(traces: Sequence[Traced]) -> int:
@@ -70,12 +102,11 @@ def _captured_bytes(traces: Sequence[Traced]) -> int:
     return sum(sizes.values())
 
 
-class Jitted:
+class Jitted(Wrapper):
     """A function that runs as a compiled subgraph. `jit` makes one."""
 
     def __init__(self, function: Callable[..., Any], gopt_level: int) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function
+        super().__init__(function, gopt_level)
         self._gopt_level = gopt_level
         self._traces: dict[Any, Traced] = {}
         _all_jitted[id(self)] = self
@@ -83,20 +114,21 @@ class Jitted:
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         key = tuple([(x.shape, x.dtype) for x in args if type(x) is np.ndarray])
         if keywords or len(key) != len(args):
-            traced, arrays = self._traced_for(args, keywords)
-            return traced(arrays)
-        return (self._traces.get(key) or self._trace(key, args, keywords))(args)
+            return self._call_on_others(args, keywords)
+        traced = self._traces.get(key)
+        if traced is None or traced.assumptions is not None:
+            traced = self._find(key, args) or self._trace(key, args, keywords)
+        return traced(args, args)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> Any:
-        """A decorated function is pickled by name, since the name no longer finds the original."""
-        name = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self._function, self._gopt_level))
+    def _call_on_others(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        arguments = _Arguments.of(args, keywords)
+        if arguments.have_own_arithmetic():
+            return self._function(*args, **keywords)
+        key, arrays = arguments.signature()
+        traced = self._find(key, arrays) or self._trace(key, args, keywords)
+        if traced.captures and (outer := active.get()) is not None:
+            outer.captures += traced.captures
+        return traced(arrays, arguments.leaves + arguments.containers)
 
     def __repr__(self) -> str:
         return f"<jitted {function_name(self._function)}>"
@@ -128,28 +160,35 @@ class Jitted:
     def _traced_for(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[Traced, list[Any]]:
-        key, arrays = _signature(args, keywords)
-        return self._traces.get(key) or self._trace(key, args, keywords), arrays
+        key, arrays = _Arguments.of(args, keywords).signature()
+        return self._find(key, arrays) or self._trace(key, args, keywords), arrays
+
+    def _find(self, key: Any, arrays: Sequence[Any]) -> Traced | None:
+        latest = self._traces.get(key)
+        if latest is None or latest.assumptions is None or latest.assumptions.hold_for(arrays):
+            return latest
+        return next(
+            (x for x in latest.older if x.assumptions and x.assumptions.hold_for(arrays)), None
+        )
 
     def _trace(self, key: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
-        leaves, structure = tree.flatten((args, keywords))
-        with Recorder(function_name(self._function), freeze=True) as recorder:
-            arguments = []
-            for place, leaf in enumerate(leaves):
-                if is_array(leaf):
-                    leaves[place] = recorder.argument(as_array(leaf), is_scalar=is_scalar(leaf))
-                    arguments.append(leaves[place])
-            args, keywords = tree.unflatten(structure, leaves)
-            result = self._function(*args, **keywords)
-            traced = Traced(recorder, result, self._gopt_level, arguments)
-        has_captured_tracer = any(isinstance(operand, Tracer) for operand in traced.captured)
-        if not (has_captured_tracer or recorder.has_read_values):
+        with Call(function_name(self._function), freeze=True) as call:
+            stand_ins, keyword_stand_ins = call.shared((args, keywords), _is_array)
+            traced = call.finish(self._function(*stand_ins, **keyword_stand_ins), self._gopt_level)
+            traced.assumptions = call.parameters.assumptions()
+            read = [x for x in call.recorder.captures if isinstance(x, captures.Capture)]
+            if traced.written:
+                read = captures.with_named(read, self._function, stand_ins, keyword_stand_ins)
+            traced.captures = list({x.footprint: x for x in read if x.owner() is not None}.values())
+        if call.recorder.is_reusable:
             self._remember(key, traced)
         return traced
 
     def _remember(self, key: Any, traced: Traced) -> None:
         # Each step on the shared dict is atomic. A lock could be left held by a fork.
         older = self._traces.copy()
+        if (rival := older.pop(key, None)) is not None and traced.assumptions is not None:
+            traced.older, rival.older = [rival, *rival.older][: _MAX_TRACES_PER_SIGNATURE - 1], ()
         limit = _MAX_CAPTURED_BYTES + _captured_bytes([traced])
         while len(older) >= _MAX_TRACES or _captured_bytes([traced, *older.values()]) > limit:
             oldest = next(iter(older))

@@ -120,10 +120,7 @@ def _real(val: Tracer) -> Tracer:
 def _imag(val: Tracer) -> Any:
     if not dtypes.is_complex(val._dtype):
         return np.zeros_like(val)
-    # The array that stands in for `val`'s strides is real, and its imaginary part is no view.
-    return formulas.elemwise("imag", val)._as_view(
-        val, lambda x: x.imag if isinstance(x, Tracer) else x
-    )
+    return formulas.elemwise("imag", val)._as_view(val, np.imag)
 
 
 @implements(np.round, np.around)

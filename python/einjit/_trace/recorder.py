@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from einjit import _core, _operands, _tensor_storage, ops
 from einjit._subgraph import Subgraph
 from einjit._subgraph_fn import user_line
-from einjit._trace import dtypes, snapshots
+from einjit._trace import captures, dtypes, snapshots, subclasses
+from einjit._trace.memory import moments
 from einjit._trace.tracer import Tracer, implements, unsupported
 
 WEAK_TYPES = (int, float, complex)
 
-_ages = itertools.count()
 active: contextvars.ContextVar["Recorder | None"] = contextvars.ContextVar("trace", default=None)
 
 
@@ -28,9 +28,8 @@ def as_array(value: Any) -> Any:
     """A tracer, a tensor or a plain array."""
     if type(value) is np.ndarray or isinstance(value, Tracer) or is_tensor(value):
         return value
-    if isinstance(value, np.ndarray) and type(value).__name__ in ("matrix", "MaskedArray"):
-        raise unsupported(f"a {type(value).__name__}, whose operators are not an ndarray's")
-    if isinstance(value, list | tuple) and _tracers_in(value):
+    subclasses.check_is_plain(value)
+    if isinstance(value, list | tuple) and holds_tracer(value):
         return np.stack([as_array(item) for item in value])
     return _operands.as_array(value)
 
@@ -53,6 +52,10 @@ def _tracers_in(values: Iterable[Any]) -> list[Tracer]:
     return found
 
 
+def holds_tracer(values: Iterable[Any]) -> bool:
+    return bool(_tracers_in(values))
+
+
 class Recorder:
     """One trace. Its graph's inputs are the arguments, then what the function captured.
 
@@ -61,16 +64,17 @@ class Recorder:
     """
 
     def __init__(self, name: str, *, freeze: bool, borrowed: Iterable[Any] = ()) -> None:
-        self.age = next(_ages)
+        self.age = next(moments)
+        self.outer = active.get()
+        self.freezes = freeze
+        self.is_open = True
+        self.is_reusable = freeze  # Whether the graph is right for other operands too.
         self.operands: list[Any] = []
         self.inputs: list[Tracer] = []
-        self.writes = 0
-        self.has_read_values = False  # Then the graph is right for these operands alone.
+        self.captures: list[captures.Capture | Tracer] = []  # What it has read, in order.
         self._builder = _core.GraphBuilder(name, "float32")
-        self._freeze = freeze
         self._borrowed = {id(array if array.base is None else array.base) for array in borrowed}
         self._captured: dict[Any, Tracer] = {}
-        self._ended = False
 
     def __enter__(self) -> "Recorder":
         self._token = active.set(self)
@@ -78,10 +82,12 @@ class Recorder:
 
     def __exit__(self, *_exception: object) -> None:
         active.reset(self._token)
-        self._ended = True
+        self.is_open = False
+        # Tracers refer back to it, and such a cycle would hold the operands until a collection.
+        self.operands, self.inputs, self.captures, self._captured = [], [], [], {}
 
     def check_open(self) -> None:
-        if self._ended:
+        if not self.is_open:
             raise TypeError(
                 "a traced value was used after its trace had ended; return it from the traced "
                 "function instead of storing it elsewhere"
@@ -109,14 +115,17 @@ class Recorder:
             if array._recorder is self:
                 return array
             array._recorder.check_open()
+            self.is_reusable = False
+            self.captures.append(array)
             return self._capture((array._recorder.age, array._current()), array.copy())
-        if is_tensor(array):
-            return self._capture_tensor(array)
-        return self._capture_array(array)
+        tracer = self._capture_tensor(array) if is_tensor(array) else self._capture_array(array)
+        if not isinstance(value, np.generic):
+            self.captures.append(captures.capture_of(array))
+        return tracer
 
     def _capture_tensor(self, tensor: Any) -> Tracer:
         _tensor_storage.check(tensor, "a captured tensor")
-        if not self._freeze:
+        if not self.freezes:
             return self.argument(tensor.clone())
         if tensor.requires_grad:
             raise TypeError(
@@ -129,9 +138,10 @@ class Recorder:
 
     def _capture_array(self, array: NDArray[Any]) -> Tracer:
         dtype = dtype_of(array)
-        if self._freeze and not array.ndim:
+        if self.freezes and not array.ndim:
             return self.constant(array, dtype)
-        if id(array if array.base is None else array.base) in self._borrowed:
+        owner = array if array.base is None else array.base
+        if id(owner) in self._borrowed and not array.flags.writeable:
             return self._capture(id(array), array)
         frozen = snapshots.snapshot(snapshots.without_repeats(array))
         return broadcast(self._capture(id(frozen), frozen), array.shape)
@@ -162,7 +172,7 @@ class Recorder:
         info: Any = self._builder.info(tracer._current())
         if info.elements is not None and None not in info.elements:
             return np.array(info.elements, info.dtype).reshape(info.shape)
-        self.has_read_values = True
+        self.is_reusable = False
         graph = self.graph([tracer])
         used = {*graph.outputs, *(value for _, inputs, _ in graph.nodes() for value in inputs)}
         arrays = [

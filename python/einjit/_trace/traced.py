@@ -1,105 +1,160 @@
-"""A finished trace: a subgraph, and how its outputs become what the function returned."""
+"""A finished trace: a subgraph, and how its outputs become what the function did and returned."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from einjit._subgraph import Subgraph
-from einjit._trace import tree
+from einjit._trace import captures, footprints, tree
+from einjit._trace.parameters import Assumptions
 from einjit._trace.recorder import Recorder, is_tensor
 from einjit._trace.tracer import Tracer
 
-# What a leaf of the result is: an output, an output's one element, or the same at every call.
-_ARRAY, _SCALAR, _FIXED = range(3)
+# What a leaf is: an output, an output's one element, the same at every call, or the caller's own.
+ARRAY, SCALAR, FIXED, GIVEN = range(4)
 
-
-def function_name(function: Any) -> str:
-    if isinstance(function, Subgraph):
-        return function.name
-    return str(getattr(function, "__name__", type(function).__name__))
-
-
-def is_array(leaf: Any) -> bool:
-    """Whether an argument is traced. NumPy's integers are not: they serve as sizes and axes."""
-    if isinstance(leaf, np.generic):
-        return isinstance(leaf, np.inexact) or leaf.dtype.name == "bfloat16"
-    return hasattr(type(leaf), "__array__") or hasattr(type(leaf), "__dlpack__")
-
-
-def is_scalar(leaf: Any) -> bool:
-    return leaf._is_scalar if isinstance(leaf, Tracer) else np.isscalar(leaf)
-
-
-def _write_back(arrays: Sequence[Any], place: int, contents: Any) -> None:
-    target = arrays[place]
-    if is_tensor(target):
-        target.copy_(contents)
-    else:
-        target[...] = contents
-
-
-def _check_writable(arrays: Sequence[Any], place: int) -> None:
-    target = arrays[place]
-    if not isinstance(target, np.ndarray):
-        return
-    if not target.flags.writeable:
-        raise ValueError("the jitted function changes an argument in place, but it is read-only")
-    others = (x for n, x in enumerate(arrays) if n != place and isinstance(x, np.ndarray))
-    if any(np.shares_memory(target, other) for other in others):
-        raise ValueError(
-            "the jitted function changes an argument in place that shares memory with another; "
-            "pass a copy"
-        )
+# Plain tuples, which torch.compile can read:
+# - the places of the arrays that were written to, whose new contents are the first outputs;
+# - the new labels of each container that changed;
+# - the structure of those containers, each followed by its new children;
+# - the structure of the result;
+# - the source of each leaf of the two.
+Recipe = tuple[
+    tuple[int, ...], tuple[tree.Labels, ...], tree.Structure, tree.Structure, tuple[Any, ...]
+]
 
 
 class Traced:
-    """Calling it with arrays for `arguments` gives `result`, and repeats the writes to them."""
+    """Calling it gives the function's result, and repeats its changes to the arguments."""
+
+    assumptions: Assumptions | None = None
+    older: Sequence["Traced"] = ()  # Traces of the same signature, under other assumptions.
 
     def __init__(
         self,
         recorder: Recorder,
-        result: Any,
+        recipe: Recipe,
+        outputs: Sequence[Any],
         gopt_level: int | None,
-        arguments: Sequence[Tracer] = (),
+        parameter_count: int,
     ) -> None:
         """No `gopt_level` means the interpreter."""
-        self._written = tuple(
-            place for place, x in enumerate(arguments) if x._value != recorder.inputs[place]._value
-        )
-        outputs = [arguments[place] for place in self._written]
-        leaves, structure = tree.flatten(result)
-        sources = []
-        for leaf in leaves:
-            if isinstance(leaf, Tracer | np.ndarray) or is_tensor(leaf):
-                sources.append((_SCALAR if is_scalar(leaf) else _ARRAY, len(outputs)))
-                outputs.append(leaf)
-            else:
-                sources.append((_FIXED, leaf))
-        # Plain tuples, which torch.compile can read.
-        self.recipe = (self._written, structure, tuple(sources))
+        self.recipe = recipe
         graph = recorder.graph(outputs).interned()  # Equal graphs share their plans.
         self.subgraph = Subgraph(graph, gopt_level or 0, interpret=gopt_level is None)
-        self.captured = tuple(recorder.operands[len(arguments) :])
-        self._is_one_array = (
-            self.recipe[1] is None and sources[0][0] == _ARRAY and len(outputs) == 1
-        )
+        self.captured = tuple(recorder.operands[parameter_count:])
+        self.captures: list[captures.Capture] = []  # The memory that `captured` was frozen from.
+        self.written, changes, _, structure, sources = recipe
+        self._is_one_array = not changes and structure is None and sources == ((ARRAY, 0),)
 
-    def __call__(self, arrays: Sequence[Any] = ()) -> Any:
+    def __call__(self, arrays: Sequence[Any], given: Sequence[Any]) -> Any:
+        """`given` are the leaves and containers of the arguments, and `arrays` the traced ones."""
         if self._is_one_array:
             return self.subgraph(*arrays, *self.captured)[0]
-        for place in self._written:
-            _check_writable(arrays, place)
-        return assemble(self.recipe, arrays, self.subgraph(*arrays, *self.captured))
+        if not self.written:
+            return assemble(self.recipe, arrays, given, self.subgraph(*arrays, *self.captured))
+        operands = arrays
+        for place in self.written:
+            if type(arrays[place]) is not np.ndarray:
+                operands = _spared_from_writes(arrays, self.written)
+                break
+        outputs = self.subgraph(*operands, *self.captured)
+        for place, contents in zip(self.written, outputs, strict=False):
+            self._check_write(arrays[place], contents)
+        return assemble(self.recipe, arrays, given, outputs)
+
+    def _check_write(self, target: Any, contents: Any) -> None:
+        """Whatever would stop a write must stop the first one."""
+        if isinstance(target, Tracer):
+            return
+        if self.captures and captures.overlaps_any(target, self.captures):
+            problem = "it shares memory with an array that the function captures; pass a copy"
+        elif isinstance(contents, Tracer):
+            problem = "it is not traced, and its new contents are; make it with np.zeros_like"
+        elif isinstance(target, np.ndarray):
+            problem = _problem_with_array(target, contents)
+        else:
+            problem = _problem_with_tensor(target)
+        if problem:
+            raise ValueError(f"{self.subgraph.name} changes an argument in place, but {problem}")
 
 
-def assemble(recipe: Any, arrays: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    """The function's result, from its subgraph's outputs."""
-    written, structure, sources = recipe
-    for place, contents in zip(written, outputs, strict=False):
-        _write_back(arrays, place, contents)
-    leaves = [
-        source if kind == _FIXED else outputs[source] if kind == _ARRAY else outputs[source][()]
-        for kind, source in sources
+def _problem_with_array(target: Any, contents: Any) -> str:
+    flags = target.flags
+    if not flags.writeable:
+        return "it is read-only"
+    if flags.forc or not (footprint := footprints.of_array(target)).may_repeat():
+        return ""
+    trial = footprint.stand_in(target.dtype)
+    _write(trial, contents)
+    is_consistent = np.array_equal(trial, _as_numpy(contents), equal_nan=True)
+    return "" if is_consistent else "its elements share memory with each other; pass a copy"
+
+
+def _problem_with_tensor(target: Any) -> str:
+    torch = sys.modules["torch"]
+    owner = target if target._base is None else target._base
+    if torch.is_grad_enabled() and target.requires_grad and owner.is_leaf:
+        raise RuntimeError(
+            "a leaf tensor that requires a gradient, or a view of one, cannot be changed in-place; "
+            "call the function under torch.no_grad(), or pass a clone"
+        )
+    if target.is_inference() and not torch.is_inference_mode_enabled():
+        raise RuntimeError("an inference tensor cannot be changed in place outside inference mode")
+    if not target.is_contiguous() and footprints.of_array(target).may_repeat():
+        raise RuntimeError("a tensor whose elements share memory cannot be changed in place")
+    return ""
+
+
+def _spared_from_writes(arrays: Sequence[Any], written: Sequence[int]) -> Sequence[Any]:
+    """Autograd saves a subgraph's inputs, so those in memory that will change must be copies."""
+    tensors = [x for x in arrays if is_tensor(x)]
+    if not (any(x.requires_grad for x in tensors) and sys.modules["torch"].is_grad_enabled()):
+        return arrays
+    changing = {footprints.storage_of(arrays[n]) for n in written if is_tensor(arrays[n])}
+    return [
+        x.clone() if is_tensor(x) and footprints.storage_of(x) in changing else x for x in arrays
     ]
-    return tree.unflatten(structure, leaves)
+
+
+def _as_numpy(contents: Any) -> Any:
+    return contents if isinstance(contents, np.ndarray) else contents.numpy(force=True)
+
+
+def _write(target: Any, contents: Any) -> None:
+    if isinstance(target, np.ndarray):
+        target[...] = _as_numpy(contents)
+    elif isinstance(target, Tracer):
+        target[...] = contents
+    else:
+        target.copy_(contents)
+
+
+def assemble(
+    recipe: Recipe, arrays: Sequence[Any], given: Sequence[Any], outputs: Sequence[Any]
+) -> Any:
+    """The function's result, from its subgraph's outputs. It also changes the arguments."""
+    written, changes, changed, structure, sources = recipe
+    for place, contents in zip(written, outputs, strict=False):
+        _write(arrays[place], contents)
+    leaves = iter(
+        [
+            outputs[source]
+            if kind == ARRAY
+            else (
+                outputs[source][()]
+                if kind == SCALAR
+                else given[source]
+                if kind == GIVEN
+                else source
+            )
+            for kind, source in sources
+        ]
+    )
+    made: list[Any] = []
+    if changes:
+        for labels, stored in zip(changes, tree.unflatten(changed, leaves, made), strict=True):
+            tree.refill(stored[0], labels, stored[1:])
+    return tree.unflatten(structure, leaves, made)

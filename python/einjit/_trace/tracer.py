@@ -1,19 +1,15 @@
 """The value that stands for an array while a function is traced."""
 
-import dataclasses
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from einjit._subgraph import Subgraph
-from einjit._trace import dtypes
-
-if TYPE_CHECKING:
-    from einjit._trace.recorder import Recorder
+from einjit._trace import dtypes, layouts
+from einjit._trace.memory import ReadOnly, Stored, moments
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
@@ -36,14 +32,25 @@ def unsupported(name: str) -> TypeError:
     )
 
 
-@dataclasses.dataclass
-class View:
-    """How a value that NumPy would give as a view follows its base, and writes through to it."""
+def _placed(result: Any, since: int, function: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    """Notes that what has been made since that moment has the layout that this call gives it."""
+    if type(result) is Tracer:
+        result._own_if_new(since, function, args, keywords, None)
+    elif type(result) is tuple or type(result) is list:
+        for place, item in enumerate(result):
+            if type(item) is Tracer:
+                item._own_if_new(since, function, args, keywords, place)
+    return result
 
-    base: "Tracer"
-    take: Callable[[Any], Any]  # Works on tracers and on arrays.
-    put: Callable[["Tracer"], "Tracer"] | None  # The base with new contents here, if writable.
-    writes_seen: int
+
+def _defers_to(other: Any) -> bool:
+    """Whether an ndarray's operator would leave the work to the other operand's reflected one."""
+    kind = type(other)
+    if kind is Tracer or kind is float or kind is int:
+        return False
+    if hasattr(kind, "__array_ufunc__"):
+        return kind.__array_ufunc__ is None
+    return not hasattr(kind, "__array__") and getattr(other, "__array_priority__", 0) > 0
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,89 +63,50 @@ def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """An operator, its reflection and its in-place form."""
 
+    def applied(*args: Any) -> Any:
+        since = next(moments)
+        return _placed(RULES[np.ufunc](ufunc, "__call__", *args), since, ufunc, args, {})
+
     def plain(self: "Tracer", other: Any) -> Any:
-        return RULES[np.ufunc](ufunc, "__call__", self, other)
+        return NotImplemented if _defers_to(other) else applied(self, other)
 
     def reflected(self: "Tracer", other: Any) -> Any:
-        return RULES[np.ufunc](ufunc, "__call__", other, self)
+        return NotImplemented if _defers_to(other) else applied(other, self)
 
     def in_place(self: "Tracer", other: Any) -> Any:
-        result = plain(self, other)
-        return result if self._is_scalar else self._store(result, ufunc.__name__)
+        if self._is_scalar:
+            return plain(self, other)
+        if not _defers_to(other):
+            return self._store(applied(self, other), ufunc.__name__)
+        if hasattr(type(other), "__array_ufunc__"):
+            raise TypeError(f"operand {type(other).__name__!r} does not support ufuncs")
+        return NotImplemented
 
     return plain, reflected, in_place
+
+
+def order_name(order: Any, default: str) -> str:
+    """One of C, F, A and K, from any spelling that NumPy takes."""
+    np.empty(0).copy(order)
+    return default if order is None else np.bytes_(order).decode().upper()
 
 
 def _unpacked(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-class Tracer:
-    """An array of known shape and dtype whose contents are a value of a graph."""
+class Tracer(Stored):
+    """NumPy's interface to an array whose contents are a value of a graph."""
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(
-        self, recorder: "Recorder", value: int, dtype: str, shape: tuple[int, ...]
-    ) -> None:
-        self._recorder = recorder
-        self._value = value
-        self._dtype = dtype
-        self._shape = shape
-        self._is_scalar = not shape  # NumPy would give a scalar, not a 0-d array.
-        self._view: View | None = None
-
-    def _current(self) -> int:
-        """The value of the graph that holds the contents now, after any writes to a base."""
-        view = self._view
-        if view is not None and view.writes_seen != self._recorder.writes:
-            view.writes_seen = self._recorder.writes
-            if self._shares_memory():
-                self._value = view.take(view.base)._value
-        return self._value
-
-    def _as_view(
-        self,
-        base: "Tracer",
-        take: Callable[[Any], Any],
-        put: Callable[["Tracer"], "Tracer"] | None = None,
-    ) -> "Tracer":
+    def _as_view(self, base: "Tracer", take: Callable[[Any], Any]) -> "Tracer":
+        """These contents as the read-only view `take(base)`. It works on arrays too."""
         view = self.copy()
         view._is_scalar = base._is_scalar and not self._shape
         if not base._is_scalar:
-            view._view = View(base, take, put, self._recorder.writes)
+            view._view_of(base, ReadOnly(take))
         return view
-
-    def _shares_memory(self) -> bool:
-        """Whether NumPy's result is a view. For a reshape, that depends on the base's strides."""
-        if self._view is None:
-            return False
-        base = self._view.base._with_numpy_strides()
-        if not np.may_share_memory(self._view.take(base), base):
-            self._view = None
-        return self._view is not None
-
-    def _with_numpy_strides(self) -> NDArray[Any]:
-        if self._view is None:
-            return np.empty(self._shape, bool)
-        return np.asarray(self._view.take(self._view.base._with_numpy_strides()))
-
-    def _assign(self, contents: "Tracer") -> None:
-        if contents._recorder is not self._recorder:
-            raise TypeError(
-                "a traced function cannot change a traced value of its caller in place; "
-                "return the new value instead"
-            )
-        if self._shares_memory() and self._view is not None:
-            if self._view.put is None:
-                raise ValueError(
-                    "a traced diagonal, broadcast, or real or imaginary part is read-only; "
-                    "write to a copy"
-                )
-            self._view.base._assign(self._view.put(contents))
-        else:
-            self._value = contents._current()
-            self._recorder.writes += 1
 
     def _store(self, result: "Tracer", action: str, casting: str = "same_kind") -> "Tracer":
         """Makes this the `out` of an operation."""
@@ -156,7 +124,9 @@ class Tracer:
         (out, *others) = keywords.pop("out", (None,))
         if others:
             raise unsupported(f"numpy.{ufunc.__name__} with out=")
-        return _deliver(RULES[np.ufunc](ufunc, method, *args, **keywords), out, ufunc.__name__)
+        since = next(moments)
+        result = _deliver(RULES[np.ufunc](ufunc, method, *args, **keywords), out, ufunc.__name__)
+        return _placed(result, since, getattr(ufunc, method), args, keywords)
 
     def __array_function__(
         self, function: Any, _types: Any, args: Sequence[Any], keywords: dict[str, Any]
@@ -165,7 +135,10 @@ class Tracer:
             raise unsupported(f"{function.__module__}.{function.__name__}")
         keywords = dict(keywords)
         out = keywords.pop("out", None)
-        return _deliver(RULES[function](*args, **keywords), out, function.__name__)
+        since = next(moments)
+        result = _deliver(RULES[function](*args, **keywords), out, function.__name__)
+        args = [x.copy() if type(x) is list else x for x in args]  # The caller may reuse a list.
+        return _placed(result, since, function, args, keywords)
 
     def _refuse(self, action: str, advice: str) -> NoReturn:
         raise TypeError(f"{action} needs the contents of {self!r}, which are not known; {advice}")
@@ -244,36 +217,67 @@ class Tracer:
         RULES[operator.setitem](self, key, contents)
 
     def copy(self, order: Any = "C") -> "Tracer":
-        copy = Tracer(self._recorder, self._current(), self._dtype, self._shape)
+        copy = Tracer(self._recorder, self._value, self._dtype, self._shape)
         copy._is_scalar = self._is_scalar
+        if order != "C" and order_name(order, "C") != "C":
+            copy._own_if_new(-1, np.ndarray.copy, (self, order), {}, None)
         return copy
 
-    __copy__ = __deepcopy__ = copy
+    def __copy__(self) -> "Tracer":
+        return self.copy("K")
+
+    def __deepcopy__(self, _memo: Any) -> "Tracer":
+        return self.copy("K")
 
     def fill(self, value: Any) -> None:
-        self[...] = value
+        if np.ndim(value):
+            raise ValueError(f"fill takes one value, not an array of shape {np.shape(value)}")
+        if not self._is_scalar:
+            self[...] = value
 
     def astype(
-        self, dtype: Any, order: str = "K", casting: str = "unsafe", *, copy: bool = True
+        self,
+        dtype: Any,
+        order: Any = "K",
+        casting: str = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
     ) -> Any:
-        dtypes.check_cast(self._dtype, dtypes.name_of(dtype), casting, "astype")
-        return RULES[np.astype](self, dtype, copy=copy)
+        name, order = dtypes.name_of(dtype), order_name(order, "K")
+        dtypes.check_cast(self._dtype, name, casting, "astype")
+        if not copy and name == self._dtype and self._has_order(order):
+            return self
+        result = RULES[np.astype](self, dtype)
+        result._own_if_new(-1, np.ndarray.copy, (self, order), {}, None)
+        return result
 
-    def reshape(self, *shape: Any, order: str = "C") -> Any:
-        return RULES[np.reshape](self, _unpacked(shape), order)
+    def _has_order(self, order: str) -> bool:
+        orders = order.replace("A", "CF")
+        return order == "K" or any(map(layouts.footprint_of(self).is_contiguous, orders))
+
+    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        keywords = {"order": order} if copy is None else {"order": order, "copy": copy}
+        return self.__array_function__(np.reshape, (), (self, _unpacked(shape)), keywords)
 
     def transpose(self, *axes: Any) -> Any:
         return RULES[np.transpose](self, _unpacked(axes) if axes else None)
 
-    def flatten(self, order: str = "C") -> Any:
+    def flatten(self, order: Any = "C") -> Any:
         return RULES[np.ravel](self, order).copy()
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
-        return _deliver(RULES[np.clip](self, min, max), out, "clip")
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
+        return self.__array_function__(np.clip, (), (self, min, max), {**keywords, "out": out})
 
+    def conjugate(self) -> Any:
+        """The method, unlike the ufunc, gives a real array itself."""
+        return np.conjugate(self) if dtypes.is_complex(self._dtype) else self
+
+    conj = conjugate
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
-    real = property(np.real)
+    real = property(np.real, lambda self, value: self.real.__setitem__(..., value))
     imag = property(np.imag)
 
     sum, prod, mean = _forward(np.sum), _forward(np.prod), _forward(np.mean)
@@ -284,7 +288,6 @@ class Tracer:
     dot, trace, diagonal = _forward(np.dot), _forward(np.trace), _forward(np.diagonal)
     swapaxes, squeeze, ravel = _forward(np.swapaxes), _forward(np.squeeze), _forward(np.ravel)
     repeat, round = _forward(np.repeat), _forward(np.round)
-    conj = conjugate = _forward(np.conjugate)
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)

@@ -1,0 +1,183 @@
+"""One run of a function on tracers: what it is given, and all that it does to that."""
+
+import gc
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from einjit._trace import aliases, captures, tree
+from einjit._trace.parameters import Parameters
+from einjit._trace.recorder import Recorder, as_array, is_tensor
+from einjit._trace.traced import ARRAY, FIXED, GIVEN, SCALAR, Recipe, Traced
+from einjit._trace.tracer import Tracer
+from einjit._trace.watch import Contents, Watch
+
+
+def is_scalar(leaf: Any) -> bool:
+    return leaf._is_scalar if isinstance(leaf, Tracer) else np.isscalar(leaf)
+
+
+def _is_output(leaf: Any) -> bool:
+    return isinstance(leaf, Tracer | np.ndarray) or is_tensor(leaf)
+
+
+class Call:
+    """Used as a context manager, within which the function runs and `finish` is called.
+
+    On leaving it, the arguments are as they were. The `Traced` changes them when it is called.
+    """
+
+    def __init__(self, name: str, *, freeze: bool, borrowed: Sequence[Any] = ()) -> None:
+        self.recorder = Recorder(name, freeze=freeze, borrowed=borrowed)
+        self.parameters = Parameters(self.recorder)
+        self.given: list[Any] = []  # The arguments' leaves, and then their mutable containers.
+        self._name = name
+        self._stand_ins: list[Any] = []  # What the function gets for each.
+        self._watch = Watch((), (), arrays=False)
+
+    def __enter__(self) -> "Call":
+        self.recorder.__enter__()
+        return self
+
+    def __exit__(self, error: type | None, *_details: object) -> None:
+        self.recorder.__exit__()
+        self.parameters.release()
+        self._watch.restore_containers()
+        if error is not None:
+            self._watch.restore_arrays()
+
+    def private(self, value: Any) -> Any:
+        """A copy of `value` with a tracer for every leaf. Changes to it stay inside the call."""
+        leaves, structure = tree.flatten(value)
+        return tree.unflatten(structure, [self._tracer(x, is_private=True) for x in leaves])
+
+    def shared(self, value: Any, is_traced: Callable[[Any], bool]) -> Any:
+        """`value` with tracers for some leaves. Changes to it reach the caller."""
+        seen: tree.Seen = {}
+        leaves, structure = tree.flatten(value, seen)
+        stand_ins = [self._tracer(x, is_private=False) if is_traced(x) else x for x in leaves]
+        containers = [container for _, container in seen.values()]
+        self.given = leaves + containers
+        if self.recorder.freezes or any(isinstance(x, Tracer) for x in stand_ins):
+            containers = []
+            value = tree.unflatten(structure, stand_ins, containers)
+        self._stand_ins = stand_ins + containers
+        self._watch = Watch(containers, stand_ins, arrays=self.recorder.freezes)
+        return value
+
+    def _tracer(self, leaf: Any, *, is_private: bool) -> Tracer:
+        return self.parameters.add(as_array(leaf), is_scalar=is_scalar(leaf), is_private=is_private)
+
+    def finish(self, result: Any, gopt_level: int | None) -> Traced:
+        self._check_captures()
+        recipe, outputs = _Describer(self, self._watch, self._stand_ins).describe(result)
+        return Traced(self.recorder, recipe, outputs, gopt_level, len(self.parameters.operands))
+
+    def _check_captures(self) -> None:
+        """Refuses a read of captured memory that the trace has not seen change."""
+        if not self.recorder.captures:
+            return
+        for place, earlier in self.parameters.written.items():
+            operand, later = self.parameters.operands[place], self.recorder.captures[earlier:]
+            if isinstance(operand, Tracer):
+                tracers = [x for x in later if isinstance(x, Tracer)]
+                overlaps = bool(tracers and aliases.overlapping([operand, *tracers], [0]))
+            else:
+                arrays = [x for x in later if isinstance(x, captures.Capture)]
+                overlaps = captures.overlaps_any(operand, arrays)
+            if overlaps:
+                raise ValueError(
+                    f"{self._name} writes to an argument, and then reads a captured or constant "
+                    "array that shares memory with it; pass a copy"
+                )
+
+
+class _Describer:
+    """Writes the recipe for a call's result and for its changes to containers."""
+
+    def __init__(self, call: Call, watch: Watch, stand_ins: Sequence[Any]) -> None:
+        self._recorder, self._name, self._watch = call.recorder, call._name, watch
+        self._given = {id(x): place for place, x in enumerate(stand_ins)}
+        parameters = call.parameters
+        self._written = tuple(sorted(parameters.written.keys() - parameters.private))
+        self._outputs: list[Any] = [parameters.tracers[place] for place in self._written]
+        # The arrays that are the same object wherever they turn up.
+        self._identified = {id(x): (GIVEN, self._given[id(x)]) for x in self._outputs}
+
+    def describe(self, result: Any) -> tuple[Recipe, list[Any]]:
+        changes = self._watch.changes()
+        if self._watch.has_written_arrays() or any(map(self._is_outside_signature, changes)):
+            self._recorder.is_reusable = False  # The function may have read what it changed.
+        seen: tree.Seen = {}
+        stored = tuple((x.container, *x.children) for x in changes)
+        stored_leaves, changed = tree.flatten(stored, seen, self._opens_stored)
+        leaves, structure = tree.flatten(result, seen, self._opens)
+        sources = [*map(self._stored_source, stored_leaves), *map(self._source, leaves)]
+        labels = tuple(x.labels for x in changes)
+        return (self._written, labels, changed, structure, tuple(sources)), self._outputs
+
+    def _is_outside_signature(self, change: Contents) -> bool:
+        return id(change.container) not in self._given or not tree.is_container(change.container)
+
+    def _opens(self, value: Any) -> bool:
+        if _is_output(value) or (id(value) in self._given and value is not None):
+            return False
+        if tree.is_container(value) or type(value) is set:
+            return self._recorder.is_reusable or value not in self._watch or type(value) is tuple
+        if value in self._watch or not self._holds_tracer(value):
+            return False
+        try:
+            if not isinstance(value, tuple):
+                tree.empty(type(value))
+        except TypeError:
+            raise TypeError(
+                f"{self._name} gives back a {type(value).__name__} that holds traced values, and "
+                "einjit cannot rebuild one; use tuples, lists, dicts or objects with attributes"
+            ) from None
+        return True
+
+    def _opens_stored(self, value: Any) -> bool:
+        """A trace that serves one call can store the very objects that the function stored."""
+        is_wanted = self._recorder.is_reusable or type(value) is tuple
+        return self._opens(value) and (is_wanted or self._holds_tracer(value))
+
+    def _holds_tracer(self, value: Any) -> bool:
+        pending, visited = [value], set()
+        while pending:
+            value = pending.pop()
+            if isinstance(value, Tracer):
+                if value._recorder is self._recorder:
+                    return True
+                if value._recorder.is_open:
+                    self._recorder.is_reusable = False
+            elif id(value) not in visited and not self._is_boundary(value):
+                visited.add(id(value))
+                pending += gc.get_referents(value)
+        return False
+
+    def _is_boundary(self, value: Any) -> bool:
+        if isinstance(value, type | types.ModuleType | types.TracebackType | Recorder):
+            return True
+        if type(value) is dict and "__builtins__" in value:
+            return True
+        is_copy = id(value) in self._given and tree.is_container(value)
+        return value in self._watch and not is_copy and not isinstance(value, tuple)
+
+    def _source(self, leaf: Any) -> tuple[int, Any]:
+        if id(leaf) in self._identified:
+            return self._identified[id(leaf)]
+        if _is_output(leaf):
+            self._outputs.append(leaf)
+            return SCALAR if is_scalar(leaf) else ARRAY, len(self._outputs) - 1
+        return (GIVEN, self._given[id(leaf)]) if id(leaf) in self._given else (FIXED, leaf)
+
+    def _stored_source(self, leaf: Any) -> tuple[int, Any]:
+        if id(leaf) in self._given:
+            return GIVEN, self._given[id(leaf)]
+        is_ours = isinstance(leaf, Tracer) and leaf._recorder is self._recorder
+        if not (is_ours or self._recorder.is_reusable):
+            return FIXED, leaf
+        source = self._identified[id(leaf)] = self._source(leaf)
+        return source

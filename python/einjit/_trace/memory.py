@@ -1,0 +1,182 @@
+"""How values of a graph, which never change, stand for arrays that are viewed and written to.
+
+An array either owns its memory, or is a view: one `Step` from a base. A write makes a new value for
+each array from the view up to the owner. Other views catch up when they are next read.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from einjit._trace import footprints
+from einjit._trace.footprints import Footprint
+
+# Numbers arrays, traces and writes in the order in which they come about.
+moments = itertools.count()
+_latest_write = next(moments)
+
+
+class Step(Protocol):
+    """How a view derives from its base. Arrays are passed and returned as tracers."""
+
+    def take(self, base: Any) -> Any:
+        """The view's contents."""
+
+    def put(self, base: Any, contents: Any) -> Any:
+        """The base's contents once the view holds `contents`."""
+
+    def place(self, base: Footprint, dtype: np.dtype[Any]) -> Footprint | None:
+        """Where the view lies, or None if NumPy makes a copy of a base that lies so."""
+
+
+class Parameter(Protocol):
+    """The link from an argument's tracer to the array that was passed."""
+
+    def footprint(self) -> Footprint: ...
+
+    def join_aliases(self) -> None:
+        """Makes it and the arguments that overlap it views of one owner."""
+
+    def note_write(self) -> None: ...
+
+
+class Origin(NamedTuple):
+    """The NumPy call that made an array, and so decided its layout."""
+
+    function: Callable[..., Any]
+    args: Any
+    keywords: dict[str, Any]
+    place: int | None  # Among several results.
+
+
+@dataclasses.dataclass(slots=True)
+class View:
+    base: "Stored"
+    step: Step
+    # Unless `in_doubt` is None, NumPy may have copied. It tells, and is asked only when it matters.
+    in_doubt: Callable[["Stored"], bool] | None
+    base_version: int
+    checked: int
+    owner_born: int
+    is_written: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOnly:
+    """A view given by a function that works on both tracers and arrays."""
+
+    function: Callable[[Any], Any]
+
+    def take(self, base: Any) -> Any:
+        return self.function(base)
+
+    def put(self, base: Any, contents: Any) -> Any:
+        raise ValueError(
+            "a traced diagonal, broadcast, or real or imaginary part is read-only; write to a copy"
+        )
+
+    def place(self, base: Footprint, dtype: np.dtype[Any]) -> Footprint:
+        whole = base.stand_in(dtype)
+        part = footprints.of_array(self.function(whole))
+        offset = part.address - footprints.of_array(whole).address
+        return part._replace(space=base.space, address=base.address + offset)
+
+
+class Stored:
+    """An array of known shape and dtype whose contents are, at each moment, a value of a graph."""
+
+    _view: View | None = None
+    _parameter: Parameter | None = None
+    _origin: Origin | None = None  # Without one, an owner is in C order.
+    _footprint: Footprint | None = None
+    _version = 0
+
+    def __init__(self, recorder: Any, value: int, dtype: str, shape: tuple[int, ...]) -> None:
+        self._value_recorder = recorder
+        self._value = value
+        self._dtype = dtype
+        self._shape = shape
+        self._is_scalar = not shape  # NumPy would give a scalar, not a 0-d array.
+        self._born = next(moments)
+
+    @property
+    def _recorder(self) -> Any:
+        """The trace whose graph holds the contents now."""
+        if self._view is not None:
+            self._catch_up()
+        return self._value_recorder
+
+    def _current(self) -> int:
+        """The value of the graph that holds the contents now."""
+        if self._view is not None:
+            self._catch_up()
+        return self._value
+
+    def _catch_up(self) -> None:
+        now, array, behind = _latest_write, self, []
+        while (view := array._view) is not None and view.checked != now:
+            behind.append((array, view))
+            array = view.base
+        for array, view in reversed(behind):
+            if view.base_version != view.base._version and array._shares_memory():
+                contents = view.step.take(view.base)
+                array._value, array._value_recorder = contents._current(), contents._recorder
+                array._version = view.base._version
+            view.base_version, view.checked = view.base._version, now
+
+    def _shares_memory(self) -> bool:
+        """Whether it is a view. One that turns out to be a copy becomes an owner."""
+        view = self._view
+        if view is not None and view.in_doubt is not None:
+            if view.in_doubt(self):
+                view.in_doubt = None
+            else:
+                self._view = None
+        return self._view is not None
+
+    def _view_of(
+        self, base: "Stored", step: Step, in_doubt: Callable[["Stored"], bool] | None = None
+    ) -> None:
+        """Makes it a view of `base`, of whose present contents it must hold its part already."""
+        owner_born = base._born if base._view is None else base._view.owner_born
+        self._view = View(base, step, in_doubt, base._version, _latest_write, owner_born)
+
+    def _path_to_owner(self) -> list["Stored"]:
+        """Itself and each base in turn, ready for a write."""
+        path = [self]
+        while True:
+            array = path[-1]
+            if array._parameter is not None:
+                array._parameter.join_aliases()
+            if not array._shares_memory() or array._view is None:
+                return path
+            path.append(array._view.base)
+
+    def _write(self, contents: "Stored", path: list["Stored"]) -> None:
+        global _latest_write
+        self._current()
+        values = [contents]
+        for array in path:
+            if array._view is not None:
+                values.append(array._view.step.put(array._view.base, values[-1]))
+        # Any of them may be one of the arrays that are about to change.
+        held = [(value._current(), value._recorder) for value in values]
+        now = _latest_write = next(moments)
+        for array, (value, recorder) in zip(path, held, strict=True):
+            array._value, array._value_recorder, array._version = value, recorder, now
+            if array._view is not None:
+                array._view.base_version = array._view.checked = now
+                array._view.is_written = True
+            if array._parameter is not None:
+                array._parameter.note_write()
+
+    def _own_if_new(self, since: int, *origin: Any) -> None:
+        """A call's result is an owner, however it was built, unless it views an older array."""
+        if (self._born if self._view is None else self._view.owner_born) > since:
+            if self._view is not None:
+                self._catch_up()
+            self._view = self._footprint = None
+            self._origin = Origin(*origin) if len(self._shape) - self._shape.count(1) > 1 else None

@@ -1,0 +1,71 @@
+"""Array types with arithmetic of their own, which a tracer cannot stand for."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from einjit import _operands
+from einjit._trace import tree
+
+_PROTOCOLS = ("__array_ufunc__", "__array_function__")
+# What a subclass may define without changing any result.
+_HARMLESS = {
+    *("__new__", "__init__", "__array_finalize__", "__array_priority__", "__doc__"),
+    *("__repr__", "__str__", "__format__", "__hash__", "__dir__"),
+    *("__getattribute__", "__setattr__", "__delattr__"),
+    *("__reduce__", "__reduce_ex__", "__setstate__", "__copy__", "__deepcopy__"),
+}
+
+
+def is_never_traced(value: Any) -> bool:
+    return isinstance(value, np.matrix) or _operands.any_instance(
+        [value], "numpy.ma", "MaskedArray"
+    )
+
+
+def overrides_arithmetic(value: Any) -> bool:
+    kind: Any = type(value)
+    return kind is not np.ndarray and _overrides(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _overrides(kind: type) -> bool:
+    if not issubclass(kind, np.ndarray):
+        return any(getattr(kind, name, None) is not None for name in _PROTOCOLS)
+    added = (vars(base) for base in kind.__mro__ if base not in (np.memmap, np.ndarray, object))
+    return any(hasattr(np.ndarray, name) for names in added for name in names.keys() - _HARMLESS)
+
+
+def _is_like(result: Any, expected: Any) -> bool:
+    """Equal values, and no public attribute, such as a unit, that gives them another meaning."""
+    (_, names, *_), attributes = tree.parts(result)
+    labels = (x for name, x in zip(names, attributes, strict=True) if not name.startswith("_"))
+    has_label = any(not (x is None or isinstance(x, np.ndarray)) for x in labels)
+    return not has_label and np.array_equal(np.asarray(result), expected, equal_nan=True)
+
+
+def _passes_through(value: Any) -> bool:
+    plain = np.asarray(value)
+    multiply = operator.mul if isinstance(value, np.ndarray) else np.multiply
+    try:
+        with np.errstate(all="ignore"):
+            return (
+                _is_like(np.add(value, 1), plain + 1)
+                and _is_like(np.add(value, value), plain + plain)
+                and _is_like(multiply(value, value), plain * plain)
+            )
+    except Exception:  # Whatever it raises, an ndarray would not have.
+        return False
+
+
+def check_is_plain(value: Any) -> None:
+    """Refuses an operand whose meaning `np.asarray` would lose."""
+    if overrides_arithmetic(value) and (is_never_traced(value) or not _passes_through(value)):
+        kinds = [x.__name__ for x in type(value).__mro__]
+        family = "".join(f" (a {x})" for x in kinds[1:] if x in ("matrix", "MaskedArray"))
+        raise TypeError(
+            f"einjit cannot trace a {kinds[0]}{family}, whose arithmetic is not an ndarray's; "
+            "pass np.asarray of it if its plain values are meant"
+        )

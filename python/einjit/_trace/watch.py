@@ -1,0 +1,92 @@
+"""Notices what a function changes in the containers and objects that it is given."""
+
+import collections
+import operator
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einjit._trace import tree
+
+# An object may refer to any amount of data, and it is looked over at every trace.
+_MAX_VALUES = 20_000
+_MAX_ARRAY_BYTES = 1 << 20
+_CLOSED_PACKAGES = sys.stdlib_module_names - {"__main__"} | {"einjit", "numpy"}
+
+
+class Contents(NamedTuple):
+    container: Any
+    labels: tree.Labels
+    children: list[Any]
+
+
+def _contents(container: Any) -> Contents:
+    labels, children = tree.parts(container)
+    return Contents(container, labels, list(children))
+
+
+def _has_parts(value: Any) -> bool:
+    kind = type(value)
+    if tree.is_container(value) or tree.base_of(kind) is not object:
+        return True
+    if isinstance(value, type | types.ModuleType) or hasattr(kind, "__array__"):
+        return False
+    return kind.__module__.partition(".")[0] not in _CLOSED_PACKAGES
+
+
+class Watch:
+    """The contents, as they are now, of `containers` and of all that `objects` lead to."""
+
+    def __init__(self, containers: Iterable[Any], objects: Iterable[Any], *, arrays: bool) -> None:
+        self._before = {id(x): _contents(x) for x in containers}
+        self._arrays: list[tuple[NDArray[Any], bytes]] = []
+        values, room = _MAX_VALUES, _MAX_ARRAY_BYTES if arrays else 0
+        queue = collections.deque(objects)
+        while queue:
+            value = queue.popleft()
+            if type(value) is np.ndarray:
+                if value.flags.writeable and value.nbytes < room and not value.dtype.hasobject:
+                    room -= value.nbytes
+                    self._arrays.append((value, value.tobytes()))
+            elif id(value) not in self._before and _has_parts(value):
+                if _length(value) > values:
+                    continue
+                contents = self._before[id(value)] = _contents(value)
+                values -= len(contents.children)
+                queue += contents.children if values >= 0 else ()
+
+    def __contains__(self, value: Any) -> bool:
+        return id(value) in self._before
+
+    def _pairs_that_differ(self) -> list[tuple[Contents, Contents]]:
+        pairs = ((before, _contents(before.container)) for before in self._before.values())
+        return [(a, b) for a, b in pairs if not (a.labels == b.labels and _same(a, b))]
+
+    def changes(self) -> list[Contents]:
+        """The present contents of the containers that have changed."""
+        return [now for _, now in self._pairs_that_differ()]
+
+    def has_written_arrays(self) -> bool:
+        return any(array.tobytes() != old for array, old in self._arrays)
+
+    def restore_containers(self) -> None:
+        for before, _ in self._pairs_that_differ():
+            tree.refill(*before)
+
+    def restore_arrays(self) -> None:
+        for array, old in self._arrays:
+            if array.tobytes() != old:
+                array[...] = np.frombuffer(old, array.dtype).reshape(array.shape)
+
+
+def _length(value: Any) -> int:
+    base = tree.base_of(type(value))
+    return base.__len__(value) if hasattr(base, "__len__") else 0
+
+
+def _same(a: Contents, b: Contents) -> bool:
+    return len(a.children) == len(b.children) and all(map(operator.is_, a.children, b.children))
