@@ -25,7 +25,7 @@ void verify(const Graph& graph) {
     const Node& node = graph.nodes[id];
     require(node.op != nullptr, "a node has no op");
     require(all_below(node.inputs, id), "a node reads a value that is not an earlier node");
-    if (node.op->kind() != OpKind::kInput) continue;
+    if (!node.op->is_input()) continue;
     require(node.inputs.empty(), "an Input node reads a value");
     input_nodes.push_back(static_cast<ValueId>(id));
   }

@@ -1,35 +1,8 @@
 #include "core/op.h"
 
 #include <algorithm>
-#include <array>
 
 namespace einjit {
-
-std::string_view name_of(OpKind kind) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"Input",      "Constant",     "GetVarShape",      "Reduce", "RemoveAxis", "AddAxis",
-       "Dimshuffle", "Reshape",      "Broadcast",        "Concat", "Subtensor",  "SetSubtensor",
-       "Diagonal",   "MatrixMul",    "BatchedMatrixMul", "Einsum", "Elemwise",   "TypeCvt",
-       "Iota",       "StopGradient", "CustomGrad"});
-  static_assert(kNames.size() == static_cast<size_t>(OpKind::kCustomGrad) + 1);
-  return kNames.at(static_cast<size_t>(kind));
-}
-
-bool is_shape_input(OpKind kind, size_t input) {
-  switch (kind) {
-    case OpKind::kIota:
-      return true;
-    case OpKind::kReduce:
-    case OpKind::kReshape:
-    case OpKind::kBroadcast:
-    case OpKind::kSubtensor:
-      return input >= 1;
-    case OpKind::kSetSubtensor:
-      return input >= 2;
-    default:
-      return false;
-  }
-}
 
 bool all_known(std::span<const int64_t> shape) {
   return std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; });

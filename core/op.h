@@ -31,29 +31,8 @@ ValueInfo info_of(const Tensor& value);
 // The elements, when every one is known.
 std::optional<Dims> known_elements(const ValueInfo& info);
 
-enum class OpKind : uint8_t {
-  kInput,
-  kConstant,
-  kGetVarShape,
-  kReduce,
-  kRemoveAxis,
-  kAddAxis,
-  kDimshuffle,
-  kReshape,
-  kBroadcast,
-  kConcat,
-  kSubtensor,
-  kSetSubtensor,
-  kDiagonal,
-  kMatrixMul,
-  kBatchedMatrixMul,
-  kEinsum,
-  kElemwise,
-  kTypeCvt,
-  kIota,
-  kStopGradient,
-  kCustomGrad,
-};
+// Listed in ops/ops.h. The first is that of a graph's inputs.
+enum class OpKind : uint8_t;
 
 // An op's parameters in a form that printing, comparing, storing and binding can all use.
 struct Attribute {
@@ -61,7 +40,9 @@ struct Attribute {
   std::variant<std::monostate, bool, int64_t, std::string, Dims, Tensor> value;
 };
 
+class Batching;
 class Derivation;
+struct Graph;
 
 // What an op means. Ops are immutable, have one result, and are shared between graphs.
 class Op {
@@ -69,7 +50,12 @@ class Op {
   virtual ~Op() = default;
 
   virtual OpKind kind() const = 0;
+  bool is_input() const { return kind() == OpKind{}; }
+  virtual std::string_view name() const = 0;
   virtual std::vector<Attribute> attributes() const = 0;
+
+  // Whether the input is a shape or an index, whose elements decide the result's shape.
+  virtual bool is_shape_input(size_t input) const = 0;
 
   // Throws ValueError or TypeError for inputs that the op does not take.
   virtual ValueInfo infer(std::span<const ValueInfo* const> inputs) const = 0;
@@ -80,14 +66,16 @@ class Op {
   // Derivatives, built from ordinary ops. kNoValue stands for zero.
   virtual ValueId vjp(Derivation& node, ValueId cotangent, int input) const = 0;
   virtual ValueId jvp(Derivation& node, std::span<const ValueId> tangents) const = 0;
+
+  // The op on a whole batch, which is the result's first axis.
+  virtual ValueId batch(Batching& node) const = 0;
+
+  // The same computation in other ops, for inputs on which the back ends lack this one, or null.
+  virtual std::shared_ptr<const Graph> decomposition(
+      std::span<const ValueInfo* const> inputs) const = 0;
 };
 
 using OpPtr = std::shared_ptr<const Op>;
-
-std::string_view name_of(OpKind kind);
-
-// Whether the input is a shape or an index, whose elements decide the result's shape.
-bool is_shape_input(OpKind kind, size_t input);
 
 // `Reduce(mode="sum", axis=1)`.
 std::string to_string(const Op& op);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "core/dtype.h"
 
@@ -57,9 +58,28 @@ enum class Pointwise : uint8_t {
   kSwitchGt0,
   kAbsGrad,
   kCondLeqMov,
+  kLog2,
+  kLog10,
+  kCbrt,
+  kHypot,
+  kGaussian,
+  kSinh,
+  kCosh,
+  kSechSquared,
+  kLogit,
 };
 
+// Every mode. What each means is its row of core/pointwise_table.cpp.
+std::vector<Pointwise> pointwise_modes();
+
+inline constexpr size_t kMaxArity = 4;
 int arity_of(Pointwise mode);
+// Whether the argument is read as a bool, whatever the type of the others.
+constexpr bool is_condition(Pointwise mode, size_t argument) {
+  return mode == Pointwise::kWhere && argument == 0;
+}
+// About how many vector instructions the mode takes on real numbers, a slow one counting as many.
+int instructions_of(Pointwise mode);
 std::string_view name_of(Pointwise mode);
 Pointwise parse_pointwise(std::string_view name);  // Throws ValueError for an unknown name.
 

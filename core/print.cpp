@@ -63,7 +63,7 @@ std::string to_string(const Op& op) {
   const std::string shown = join(attributes, [](const Attribute& attribute) {
     return concat(attribute.name, '=', std::visit(AttributePrinter{}, attribute.value));
   });
-  return concat(name_of(op.kind()), '(', shown, ')');
+  return concat(op.name(), '(', shown, ')');
 }
 
 std::string to_string(const Graph& graph) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "core/element.h"
 
@@ -214,6 +215,57 @@ T sign(T a) {
   return a == T{} ? T{} : a / std::abs(a);
 }
 
+template <class T>
+T floor(T a) {
+  return std::integral<T> ? a : static_cast<T>(std::floor(a));
+}
+
+template <class T>
+T ceil(T a) {
+  return std::integral<T> ? a : static_cast<T>(std::ceil(a));
+}
+
+template <class T>
+T round(T a) {
+  return std::integral<T> ? a : static_cast<T>(std::rint(a));
+}
+
+template <Complex T>
+T round(T a) {
+  return {round(a.real()), round(a.imag())};
+}
+
+// The standard's would turn an integer into a double.
+template <class T>
+auto real(T a) {
+  if constexpr (Complex<T>) {
+    return a.real();
+  } else {
+    return a;
+  }
+}
+
+template <class T>
+auto imag(T a) {
+  return static_cast<decltype(scalar::real(a))>(std::imag(a));
+}
+
+template <class T>
+T conj(T a) {
+  if constexpr (Complex<T>) a.imag(-a.imag());
+  return a;
+}
+
+template <std::floating_point T>
+T log2(T a) {
+  return std::log2(a);
+}
+
+template <Complex T>
+T log2(T a) {
+  return std::log(a) * std::numbers::log2e_v<typename T::value_type>;
+}
+
 template <std::floating_point T>
 T log1p(T a) {
   return std::log1p(a);
@@ -239,6 +291,26 @@ T expm1(T a) {
   const double half_sine = std::sin(y / 2);
   return static_cast<T>(std::complex{std::expm1(x) * std::cos(y) - 2 * half_sine * half_sine,
                                      std::exp(x) * std::sin(y)});
+}
+
+// The library's may miss the root of a perfect cube, so one step of Newton's method follows it.
+template <std::floating_point T>
+T cbrt(T a) {
+  const double scale = std::abs(a) < 1 ? 0x1p20 : 0x1p-20;  // The cube must stay a normal number.
+  const double x = a * (scale * scale * scale);
+  if (x == 0 || !std::isfinite(x)) return a;
+  const double root = std::cbrt(x);
+  const double square = root * root;
+  const double rest = std::fma(-square, root, x) - std::fma(root, root, -square) * root;
+  return static_cast<T>((root + rest / (3 * square)) / scale);
+}
+
+// exp(-a * a), which would magnify the rounding of the square.
+template <std::floating_point T>
+T gaussian(T a) {
+  const T square = a * a;
+  const T rounded = std::exp(-square);
+  return rounded == 0 ? rounded : rounded - rounded * std::fma(a, a, -square);
 }
 
 // The exponential is never of a positive number, so it cannot overflow.

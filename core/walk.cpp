@@ -123,7 +123,7 @@ ValueInfo infer_from_values(const Graph& graph, const Node& node, const std::vec
   point_at_inputs(node, infos, arguments);
   std::vector<ValueInfo> shapes(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!is_shape_input(node.op->kind(), i)) continue;
+    if (!node.op->is_shape_input(i)) continue;
     shapes[i] = info_of(inputs[i]);
     arguments[i] = &shapes[i];
   }
@@ -138,7 +138,7 @@ std::vector<ValueInfo> infer_graph(const Graph& graph, std::span<const ValueInfo
   Arguments arguments;
   for (ValueId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
-    if (node.op->kind() == OpKind::kInput) continue;
+    if (node.op->is_input()) continue;
     point_at_inputs(node, infos, arguments);
     infos[id] = infer_node(graph, node, arguments);
     small_values.fold(node, id, infos);
@@ -164,7 +164,7 @@ std::vector<Tensor> interpret_altered(const Graph& graph, std::span<const View> 
   std::vector<int> readers = count_readers(graph);
   for (size_t id = 0; id < graph.nodes.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (node.op->kind() == OpKind::kInput) continue;
+    if (node.op->is_input()) continue;
     check_interrupt();
     std::vector<Tensor> arguments;
     for (const ValueId input : node.inputs) {

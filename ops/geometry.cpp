@@ -9,20 +9,6 @@
 namespace einjit::ops {
 namespace {
 
-std::vector<int> all_axes(size_t rank) {
-  std::vector<int> axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-// Normalises an axis and marks it, refusing one that is marked already.
-int claim_axis(int axis, std::vector<bool>& claimed) {
-  const int normal = normalize_axis(axis, claimed.size());
-  if (claimed[normal]) throw ValueError(concat("axis ", axis, " is given twice"));
-  claimed[normal] = true;
-  return normal;
-}
-
 // Hands out the items' values in order. One that is not known yet reads as absent.
 class SliceValues {
  public:
@@ -94,49 +80,31 @@ int normalize_axis(int axis, size_t rank) {
   return axis < 0 ? axis + count : axis;
 }
 
-std::vector<int> pattern_of(const RemoveAxis& op, size_t rank) {
-  std::vector<int> pattern = all_axes(rank);
-  for (const int axis : op.axis) {
-    pattern.erase(pattern.begin() + normalize_axis(axis, pattern.size()));
-  }
-  return pattern;
+std::vector<int> all_axes(size_t rank) {
+  std::vector<int> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
-std::vector<int> pattern_of(const AddAxis& op, size_t rank) {
-  std::vector<int> pattern = all_axes(rank);
-  for (const int axis : op.axis) {
-    pattern.insert(pattern.begin() + normalize_axis(axis, pattern.size() + 1), -1);
-  }
-  return pattern;
+int claim_axis(int axis, std::vector<bool>& claimed) {
+  const int normal = normalize_axis(axis, claimed.size());
+  if (claimed[normal]) throw ValueError(concat("axis ", axis, " is given twice"));
+  claimed[normal] = true;
+  return normal;
 }
 
-std::vector<int> pattern_of(const Dimshuffle& op, size_t rank) {
-  std::vector<bool> claimed(rank);
-  for (const int axis : op.pattern) {
-    if (axis < -1) throw ValueError(concat("a pattern holds axes and -1, not ", axis));
-    if (axis >= 0) claim_axis(axis, claimed);
-  }
-  return op.pattern;
-}
-
-Dims broadcast_shapes(std::span<const ValueInfo* const> inputs) {
-  Dims result;
-  for (const ValueInfo* input : inputs) {
-    const Dims& shape = input->shape;
-    if (shape.size() > result.size())
-      result.insert(result.begin(), shape.size() - result.size(), 1);
-    auto merged = result.end() - std::ssize(shape);
-    for (const int64_t extent : shape) {
-      if (*merged == 1 || (*merged < 0 && extent != 1)) {
-        *merged = extent;
-      } else if (extent >= 0 && extent != 1 && extent != *merged) {
-        throw ValueError(
-            concat("the shapes do not broadcast: sizes ", *merged, " and ", extent, " differ"));
-      }
-      ++merged;
+void broadcast_with(Dims& result, const Dims& shape) {
+  if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
+  auto merged = result.end() - std::ssize(shape);
+  for (const int64_t extent : shape) {
+    if (*merged == 1 || (*merged < 0 && extent != 1)) {
+      *merged = extent;
+    } else if (extent >= 0 && extent != 1 && extent != *merged) {
+      throw ValueError(
+          concat("the shapes do not broadcast: sizes ", *merged, " and ", extent, " differ"));
     }
+    ++merged;
   }
-  return result;
 }
 
 std::vector<int> reduced_axes(const Dims& shape, const Dims& result) {
@@ -166,17 +134,33 @@ std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Di
   return slices;
 }
 
-DiagonalGeometry resolve_diagonal(const Diagonal& op, size_t rank) {
-  if (op.axes.size() < 2) throw ValueError("a diagonal needs two or more axes");
-  if (op.offset != 0 && op.axes.size() > 2) throw ValueError("an offset needs exactly two axes");
-  DiagonalGeometry geometry{.starts = Dims(op.axes.size())};
-  std::vector<bool> claimed(rank);
-  for (const int axis : op.axes) geometry.axes.push_back(claim_axis(axis, claimed));
-  geometry.starts[op.offset < 0 ? 0 : 1] =
-      std::abs(std::max(op.offset, -std::numeric_limits<int64_t>::max()));
-  geometry.others = all_axes(rank);
-  std::erase_if(geometry.others, [&claimed](int axis) { return claimed[axis]; });
-  return geometry;
+Dims shape_of(const std::vector<AxisSlice>& slices) {
+  Dims shape;
+  for (const AxisSlice& slice : slices) {
+    if (!slice.dropped) shape.push_back(slice.count);
+  }
+  return shape;
+}
+
+View slice_view(const Tensor& tensor, std::span<const SliceItem> items,
+                std::span<const Tensor> values) {
+  std::vector<ValueInfo> infos(values.size());
+  std::vector<const ValueInfo*> pointers(values.size());
+  for (size_t i = 0; i < values.size(); ++i) pointers[i] = &(infos[i] = info_of(values[i]));
+  const std::vector<AxisSlice> slices = resolve_slices(items, tensor.shape, pointers);
+  const Dims strides = tensor.view().layout.strides;
+  View view{tensor.data.get(), {tensor.dtype, shape_of(slices)}};
+  const bool empty = element_count(view.layout.shape) == 0;
+  for (size_t axis = 0; axis < slices.size(); ++axis) {
+    if (!empty) view.data += slices[axis].start * strides[axis];
+    if (!slices[axis].dropped) view.layout.strides.push_back(slices[axis].step * strides[axis]);
+  }
+  return view;
+}
+
+std::vector<SliceItem> past_batch(std::vector<SliceItem> items) {
+  for (SliceItem& item : items) item.axis = past_batch(item.axis);
+  return items;
 }
 
 }  // namespace einjit::ops

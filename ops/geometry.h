@@ -3,24 +3,32 @@
 #include <span>
 #include <vector>
 
-#include "ops/ops.h"
+#include "core/op.h"
 
-// How each op maps its input's axes to its result's. All throw for parameters that do not fit.
+// Axes, broadcasts and slices. All throw for parameters that do not fit.
 namespace einjit::ops {
 
 // The axis counted from the left.
 int normalize_axis(int axis, size_t rank);
-
-// The same op as a Dimshuffle's pattern: per axis of the result, the input's axis or -1.
-std::vector<int> pattern_of(const RemoveAxis& op, size_t rank);
-std::vector<int> pattern_of(const AddAxis& op, size_t rank);
-std::vector<int> pattern_of(const Dimshuffle& op, size_t rank);
+// The same, marking it, and refusing one that is marked already.
+int claim_axis(int axis, std::vector<bool>& claimed);
+std::vector<int> all_axes(size_t rank);
 
 // NumPy's broadcasting, over extents that may be unknown.
-Dims broadcast_shapes(std::span<const ValueInfo* const> inputs);
+void broadcast_with(Dims& result, const Dims& shape);
 
 // The axes of `shape` that a Reduce folds to give `result`, but those of extent 1.
 std::vector<int> reduced_axes(const Dims& shape, const Dims& result);
+
+struct SliceItem {
+  int axis = 0;
+  bool has_begin = false;
+  bool has_end = false;
+  bool has_step = false;
+  bool has_index = false;
+};
+
+inline SliceItem range_on(int axis) { return {.axis = axis, .has_begin = true, .has_end = true}; }
 
 struct AxisSlice {
   int64_t start = 0;
@@ -32,12 +40,12 @@ struct AxisSlice {
 // One slice per axis of `shape`. `values` are the inputs that hold the items' values.
 std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Dims& shape,
                                       std::span<const ValueInfo* const> values);
+Dims shape_of(const std::vector<AxisSlice>& slices);
+View slice_view(const Tensor& tensor, std::span<const SliceItem> items,
+                std::span<const Tensor> values);
 
-struct DiagonalGeometry {
-  std::vector<int> axes;    // Those of the diagonal, counted from the left.
-  Dims starts;              // Where the diagonal starts on each of them.
-  std::vector<int> others;  // The input's axis for each of the result's but the first.
-};
-DiagonalGeometry resolve_diagonal(const Diagonal& op, size_t rank);
+// An item's axis, or slice, as it is in a batch of items.
+inline int past_batch(int axis) { return axis < 0 ? axis : axis + 1; }
+std::vector<SliceItem> past_batch(std::vector<SliceItem> items);
 
 }  // namespace einjit::ops

@@ -3,35 +3,24 @@
 #include <span>
 
 #include "core/error.h"
-#include "ops/ops.h"
+#include "ops/builder.h"
+#include "ops/fields.h"
+#include "ops/geometry.h"
 
-// What the files that give each op its meaning have in common. Each specialises `OpOf::infer` and
-// `OpOf::evaluate` for its family of ops; ops/derivatives/ does the same for `vjp` and `jvp`.
+// What the files of ops/primitives/ have in common. Each holds one struct of parameters, whose axes
+// may be negative, with these members. `Op` says what the rules must do.
+//
+//   fields            Names each parameter, if there are any.
+//   infer, evaluate
+//   vjp, jvp, batch   Unless `kIsSource`: no input's elements reach the result.
+//   kFirstShapeInput  If the inputs from there on are shapes or indices.
+//   validate          If parameters can be refused before the op has inputs.
+//   decomposition     If other ops stand for this one in the JIT and in ONNX.
 namespace einjit::ops {
 
 using Infos = std::span<const ValueInfo* const>;
 using Tensors = std::span<const Tensor>;
 using Tangents = std::span<const ValueId>;
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names of types and macros.
-// clang-format off
-#define EINJIT_FOR_EACH_OP(APPLY)                                                             \
-  APPLY(Input) APPLY(Constant) APPLY(GetVarShape) APPLY(Reduce) APPLY(RemoveAxis)             \
-  APPLY(AddAxis) APPLY(Dimshuffle) APPLY(Reshape) APPLY(Broadcast) APPLY(Concat)              \
-  APPLY(Subtensor) APPLY(SetSubtensor) APPLY(Diagonal) APPLY(MatrixMul)                       \
-  APPLY(BatchedMatrixMul) APPLY(Einsum) APPLY(Elemwise) APPLY(TypeCvt) APPLY(Iota)            \
-  APPLY(StopGradient) APPLY(CustomGrad)
-
-// A specialisation must be declared before the vtable that holds it is made.
-#define EINJIT_DECLARE_RULES(Name)                                                            \
-  template <> ValueInfo OpOf<Name>::infer(Infos inputs) const;                                \
-  template <> Tensor OpOf<Name>::evaluate(Tensors inputs, const ValueInfo& result) const;     \
-  template <> ValueId OpOf<Name>::vjp(Derivation& node, ValueId cotangent, int input) const;  \
-  template <> ValueId OpOf<Name>::jvp(Derivation& node, Tangents tangents) const;
-// clang-format on
-EINJIT_FOR_EACH_OP(EINJIT_DECLARE_RULES)
-#undef EINJIT_DECLARE_RULES
-// NOLINTEND(bugprone-macro-parentheses)
 
 void expect_inputs(Infos inputs, size_t count);
 void expect_at_least(Infos inputs, size_t count);
@@ -52,6 +41,25 @@ void expect_broadcast(const Dims& from, const Dims& to);
 
 // The tensor as an array of a shape that it broadcasts to.
 View broadcast_view(const Tensor& tensor, const Dims& shape);
+
+// The result of an op that keeps the elements in their order, whenever there are few enough.
+ValueInfo rearranged(const ValueInfo& input, Dims shape);
+
+void slice_fields(Fields& field, std::vector<SliceItem>& items);
+
+// `values`, then those of `more` from `first` on.
+std::vector<ValueId> followed_by(std::vector<ValueId> values, const std::vector<ValueId>& more,
+                                 int first);
+
+// The reference's sums and products are taken in the widest types. Wrapping in 64 bits and then
+// cutting gives what wrapping in fewer would.
+DType accumulator_of(DType dtype);
+
+// A mode on tensors that broadcast.
+Tensor apply_mode(Pointwise mode, Tensors inputs);
+
+// Folds the elements of `input` into `totals`, which has its dtype and broadcasts to its shape.
+void fold_into(Pointwise fold, const Tensor& input, const Tensor& totals);
 
 // The same elements in another shape.
 inline Tensor reshaped(const Tensor& tensor, const Dims& shape) {

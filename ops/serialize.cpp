@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "ops/bytes.h"
 #include "ops/einsum/equation.h"
-#include "ops/ops.h"
+#include "ops/make.h"
 #include "ops/transform.h"
 
 namespace einjit {
@@ -64,7 +64,7 @@ class Writer {
   }
 
   void write(const Op& op) {
-    write(name_of(op.kind()));
+    write(op.name());
     write(op.attributes());
   }
 
@@ -184,7 +184,7 @@ void restore_einsum(Graph& graph) {
   if (equation.operands.size() != graph.inputs.size() || graph.outputs.size() != 1) {
     throw ValueError("its equation does not match its inputs and outputs");
   }
-  graph.einsum = ops::make(ops::Einsum{graph.equation});
+  graph.einsum = ops::make_op("Einsum", {{"equation", graph.equation}});
 }
 
 Graph read_graph(std::string_view bytes) {

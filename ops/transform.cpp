@@ -1,6 +1,7 @@
 #include "ops/transform.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -83,7 +84,7 @@ std::vector<int> shape_inputs(const Graph& graph) {
     const OpKind kind = node.op->kind();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const bool passes_on = decides[id] && kind != OpKind::kGetVarShape;
-      if (passes_on || is_shape_input(kind, i)) decides[node.inputs[i]] = true;
+      if (passes_on || node.op->is_shape_input(i)) decides[node.inputs[i]] = true;
     }
   }
   std::vector<int> found;
@@ -109,6 +110,41 @@ Graph bind_inputs(const Graph& graph, std::span<const int> inputs, std::span<con
     }
     return result.add(node.op, std::move(arguments), node.origin);
   }));
+}
+
+Graph with_custom_grad(const Graph& forward, GraphPtr backward) {
+  if (backward->inputs.size() != forward.inputs.size() + forward.outputs.size() ||
+      backward->outputs.size() != forward.inputs.size()) {
+    throw ValueError(concat("the gradient of subgraph '", forward.name,
+                            "' must take its inputs and a cotangent per output, and give a "
+                            "gradient per input"));
+  }
+  Graph graph = forward;
+  graph.equation.clear();
+  graph.einsum.reset();
+  std::vector<ValueId> arguments = {kNoValue};
+  arguments.insert(arguments.end(), forward.inputs.begin(), forward.inputs.end());
+  arguments.insert(arguments.end(), forward.outputs.begin(), forward.outputs.end());
+  for (int i = 0; i < std::ssize(forward.outputs); ++i) {
+    arguments[0] = forward.outputs[i];
+    graph.outputs[i] = graph.add(ops::make(ops::CustomGrad{backward, i}), arguments);
+  }
+  return graph;
+}
+
+std::optional<Graph> decompose(const Graph& graph, std::span<const ValueInfo> infos) {
+  std::map<ValueId, GraphPtr> replacements;
+  std::vector<const ValueInfo*> arguments;
+  for (ValueId id = 0; id < std::ssize(graph.nodes); ++id) {
+    arguments.clear();
+    for (const ValueId input : graph.nodes[id].inputs) arguments.push_back(&infos[input]);
+    if (GraphPtr parts = graph.nodes[id].op->decomposition(arguments)) replacements[id] = parts;
+  }
+  if (replacements.empty()) return std::nullopt;
+  return rewrite(graph, [&](Graph& result, ValueId id, std::vector<ValueId> inputs) {
+    if (replacements.contains(id)) return inline_graph(result, *replacements[id], inputs)[0];
+    return result.add(graph.nodes[id].op, std::move(inputs), graph.nodes[id].origin);
+  });
 }
 
 Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs) {

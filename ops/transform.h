@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@ std::vector<ValueId> inline_graph(Graph& graph, const Graph& callee,
 
 // Removes common and dead nodes. Inputs always stay.
 Graph simplify(const Graph& graph);
+
+// Replaces the nodes that have a decomposition, if any has. `infos` is what `infer_graph` gives.
+std::optional<Graph> decompose(const Graph& graph, std::span<const ValueInfo> infos);
 
 // Replaces each Einsum node by primitive ops. `inputs` gives ranks and dtypes.
 Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs);
@@ -50,6 +54,10 @@ Graph vjp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span
 // of every output.
 Graph jvp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> moved,
                 const PathFinder& find_path = {});
+
+// The `mapped` inputs and all outputs gain a first axis of `size`. `inputs` describes one item.
+Graph batched_graph(const Graph& graph, std::span<const ValueInfo> inputs,
+                    const std::vector<bool>& mapped, int64_t size);
 
 // A versioned byte format. `deserialize` throws ValueError for anything malformed.
 std::string serialize(const Graph& graph);

@@ -14,7 +14,9 @@ Program raise_as_written(const Graph& graph, const PlanRequest& request) {
   std::vector<ValueInfo> inputs;
   inputs.reserve(request.inputs.size());
   for (const Layout& layout : request.inputs) inputs.push_back({layout.dtype, layout.shape});
-  TermGraph terms = lower_to_terms(graph, infer_graph(graph, inputs), request);
+  const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
+  if (const auto parts = decompose(graph, infos)) return raise_as_written(*parts, request);
+  TermGraph terms = lower_to_terms(graph, infos, request);
   Program program = fuse_terms(std::move(terms), request.gopt_level >= 2);
   refine_temporaries(program);
   narrow_masks(program);

@@ -12,6 +12,7 @@
 
 #include "core/error.h"
 #include "core/walk.h"
+#include "ops/ops.h"
 
 namespace einjit::jit {
 namespace {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/error.h"
+#include "core/pointwise_table.h"
 #include "jit/x64/conversion.h"
 #include "jit/x64/vector_math.h"
 
@@ -124,10 +125,52 @@ Value apply_numeric(VectorCode& code, const ExprNode& node, const std::array<Val
   }
 }
 
+// A mode's formula as an expression, whose loads stand for the mode's arguments.
+class FormulaWriter final : public Algebra {
+ public:
+  explicit FormulaWriter(const ExprNode& node) : dtype_(node.dtype) {
+    std::vector<Symbol> arguments;
+    for (int i = 0; i < node.arity(); ++i) arguments.emplace_back(*this, expr.load(i, dtype_));
+    result = row_of(node.mode).formula(arguments).value();
+  }
+
+  int apply(Pointwise mode, std::span<const int> arguments) override {
+    ExprNode node{.kind = ExprNode::Kind::kApply, .mode = mode};
+    std::vector<DType> dtypes;
+    for (const int argument : arguments) {
+      node.args.at(dtypes.size()) = argument;
+      dtypes.push_back(expr.nodes[argument].dtype);
+    }
+    node.dtype = resolve_types(mode, dtypes).result;
+    return expr.add(node);
+  }
+
+  int number(double value) override {
+    ExprNode node{.kind = ExprNode::Kind::kConstant, .dtype = dtype_};
+    convert_loop(DType::kFloat64, dtype_)(reinterpret_cast<const char*>(&value), 0,
+                                          reinterpret_cast<char*>(node.bits.data()), 0, 1);
+    return expr.add(node);
+  }
+
+  Expr expr;
+  int result = 0;
+
+ private:
+  DType dtype_;
+};
+
+Value apply_formula(VectorCode& code, const ExprNode& node, const std::array<Value, 4>& args) {
+  const FormulaWriter formula(node);
+  std::vector<Value> values(formula.result + 1);
+  evaluate(code, formula.expr, values, [&](const ExprNode& load) { return args[load.args[0]]; });
+  return values.back();
+}
+
 Value apply(VectorCode& code, const Expr& expr, const ExprNode& node,
             const std::vector<Value>& values) {
   std::array<Value, 4> args = {kNone, kNone, kNone, kNone};
   for (int i = 0; i < node.arity(); ++i) args[i] = values[node.args[i]];
+  if (row_of(node.mode).formula) return apply_formula(code, node, args);
   if (const auto compare = comparison_of(node)) {
     return code.select(*compare, args[0], args[1], code.constant(1), code.zero());
   }

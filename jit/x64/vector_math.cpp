@@ -28,23 +28,28 @@ class Functions {
  public:
   explicit Functions(VectorCode& code) : code_(code) {}
 
-  // Of x + low, where `low` is tiny.
-  Value exp(Value x, Value low = kNone) {
-    const auto fraction_of = [&](const Reduced& reduced) {
-      return polynomial(low == kNone ? reduced.rest : code_.add(reduced.rest, low), kExpFloat,
-                        kExpDouble);
-    };
-    const Value bounded = code_.min(number(89, 710), x);
-    if (code_.format().avx512) {
-      const Reduced reduced = reduce_precisely(bounded, 0);
-      return code_.scale(if_underflows(x, code_.zero(), fraction_of(reduced)), reduced.count);
-    }
-    // 2^n is applied in two halves, since it need not be a normal number itself.
-    const int bias = 2 * exponent_bias();
-    const Reduced reduced = reduce_precisely(if_underflows(x, number(-bias * ln2), bounded), bias);
-    const Value half = to_exponent(code_.shift_right(reduced.biased, 1));
-    const Value other_half = code_.int_sub(to_exponent(reduced.biased), half);
-    return code_.mul(code_.mul(fraction_of(reduced), half), other_half);
+  Value exp(Value x) {
+    return exp_by(x, [&](Reduced reduced) {
+      return polynomial(with_remainder(reduced).rest, kExpFloat, kExpDouble);
+    });
+  }
+
+  // Of x + low, where `low` is tiny. Well under half a unit is lost before the last rounding.
+  Value extended_exp(Value x, Value low) {
+    return exp_by(x, [&](Reduced reduced) {
+      const Value small = with_remainder({.count = reduced.count, .rest = low}).rest;
+      const Value rest = code_.add(reduced.rest, small);
+      const Value tail = polynomial(rest, without_first(kExpm1Float), without_first(kExpm1Double));
+      const auto [sum, error] = exact_sum(number(1), reduced.rest);
+      return code_.add(sum, code_.fma(code_.mul(rest, rest), tail, code_.add(error, small)));
+    });
+  }
+
+  Value gaussian(Value x) {
+    const Value bounded = clamp(x, 30);
+    const Value square = code_.mul(bounded, bounded);
+    const Value rounded = exp(code_.negate(square));
+    return code_.fnma(rounded, code_.fms(bounded, bounded, square), rounded);
   }
 
   // 2 (h expm1(r) + h - 1/2) with h = 2^(n - 1), which does not overflow before the result does.
@@ -90,14 +95,72 @@ class Functions {
     return code_.div(code_.mul(bounded, p), code_.fma(size, p, q));
   }
 
-  Value log(Value x) {
+  Value log(Pointwise mode, Value x) {
     // A subnormal is normalised, and its exponent borrows from the sign bit.
     constexpr uint64_t kShift = 60;
     const Value normalised = code_.int_sub(code_.mul(x, number(std::ldexp(1.0, kShift))),
                                            code_.constant_bits(kShift << fraction_bits()));
     const Value split =
         split_at_root_two(code_.select(Compare::kLt, x, smallest_normal(), normalised, x));
-    return with_log_limits(x, log_of_parts(split, fraction_less_one(split)));
+    const Value f = fraction_less_one(split);
+    if (mode == Pointwise::kLog) return with_log_limits(x, log_of_parts(split, f));
+    const Value n = exponent_of(split);
+    if (mode == Pointwise::kLog2)
+      return with_log_limits(x, code_.fma(small_log1p(f), number(std::numbers::log2e), n));
+    // log10(2) in two parts, so that the sum is rounded but once.
+    const Value small = code_.fma(small_log1p(f), number(std::numbers::log10e),
+                                  code_.mul(n, number(0x1.3509f79fef312p-18)));
+    return with_log_limits(x, code_.fma(n, number(0x1.344p-2), small));
+  }
+
+  // One step of Newton's method from exp(log(x) / 3), with a residual that is not rounded.
+  Value cbrt(Value x) {
+    const auto by_size = [&](double if_small, double if_large) {
+      return code_.select(Compare::kLt, code_.abs(x), number(1), number(if_small),
+                          number(if_large));
+    };
+    const Value size = code_.mul(code_.abs(x), by_size(0x1p60, 0x1p-60));
+    const Value split = split_at_root_two(size);
+    const Value guess =
+        exp(code_.mul(log_of_parts(split, fraction_less_one(split)), number(1.0 / 3)));
+    const Value square = code_.mul(guess, guess);
+    const Value rest =
+        code_.fnma(code_.fms(guess, guess, square), guess, code_.fnma(square, guess, size));
+    const Value root = code_.fma(code_.div(rest, square), number(1.0 / 3), guess);
+    const Value result =
+        code_.bit_or(code_.mul(root, by_size(0x1p-20, 0x1p20)), code_.bit_and(x, number(-0.0)));
+    return code_.select(Compare::kEq, x, code_.zero(), x,
+                        code_.select(Compare::kLt, size, number(kInfinity), result, x));
+  }
+
+  // The same from the root of the rounded squares, which a power of two keeps in range.
+  Value hypot(Value x, Value y) {
+    // Where one argument is NaN, so is one of these.
+    const Value largest = code_.max(code_.abs(x), code_.abs(y));
+    const Value smallest = code_.min(code_.abs(y), code_.abs(x));
+    const auto by_size = [&](double if_small) {
+      const Value rest = code_.select(Compare::kGt, largest, number(0x1p40, 0x1p300),
+                                      number(1 / if_small), number(1));
+      return code_.select(Compare::kLt, largest, number(0x1p-40, 0x1p-300), number(if_small), rest);
+    };
+    const double far = pick(0x1p90, 0x1p700);
+    const Value a = code_.mul(largest, by_size(far));
+    const Value b = code_.mul(smallest, by_size(far));
+    const Value guess = code_.sqrt(code_.fma(a, a, code_.mul(b, b)));
+    const Value gap = code_.sub(guess, a);
+    const Value sum = code_.add(guess, a);
+    // guess^2 - a^2 is gap * (sum + lost), with no rounding.
+    const Value lost = code_.sub(a, code_.sub(sum, guess));
+    const Value product = code_.mul(gap, sum);
+    const Value excess =
+        code_.add(code_.fnma(b, b, product), code_.fma(gap, lost, code_.fms(gap, sum, product)));
+    const Value root =
+        code_.fnma(code_.div(excess, code_.max(smallest_normal(), guess)), number(0.5), guess);
+    Value result = code_.mul(root, by_size(1 / far));
+    for (const Value side : {largest, smallest}) {
+      result = code_.select(Compare::kEq, side, number(kInfinity), side, result);
+    }
+    return result;
   }
 
   // With 1 + x = 2^n (1 + f), f = x 2^-n + (2^-n - 1) keeps the digits that 1 + x loses.
@@ -141,7 +204,7 @@ class Functions {
 
     const auto [high, low] = extended_log(x);
     const Value product = code_.mul(y, high);
-    const Value result = exp(product, code_.fma(y, low, code_.fms(y, high, product)));
+    const Value result = extended_exp(product, code_.fma(y, low, code_.fms(y, high, product)));
     // A larger exponent would magnify the logarithm's error too much.
     Value rare = unless_below(code_.abs(y), number(64));
     rare = code_.select(Compare::kGe, x, smallest_normal(), rare, number(1));
@@ -241,12 +304,29 @@ class Functions {
     return {biased, count, code_.fnma(count, number(step), x)};
   }
 
-  // In steps of ln(2), with the digits of it that one lane cannot hold.
-  Reduced reduce_precisely(Value x, int bias) {
-    Reduced reduced = reduce(x, ln2, bias);
+  // After a reduction in steps of ln(2), takes off the digits of it that one lane cannot hold.
+  Reduced with_remainder(Reduced reduced) {
     const Value remainder = number(ln2 - static_cast<float>(ln2), kLn2Remainder);
     reduced.rest = code_.fnma(reduced.count, remainder, reduced.rest);
     return reduced;
+  }
+
+  Reduced reduce_precisely(Value x, int bias) { return with_remainder(reduce(x, ln2, bias)); }
+
+  // exp(x), given the exponential of what a reduction in steps of ln(2) leaves.
+  template <class Fraction>
+  Value exp_by(Value x, const Fraction& fraction_of) {
+    const Value bounded = code_.min(number(89, 710), x);
+    if (code_.format().avx512) {
+      const Reduced reduced = reduce(bounded, ln2, 0);
+      return code_.scale(if_underflows(x, code_.zero(), fraction_of(reduced)), reduced.count);
+    }
+    // 2^n is applied in two halves, since it need not be a normal number itself.
+    const int bias = 2 * exponent_bias();
+    const Reduced reduced = reduce(if_underflows(x, number(-bias * ln2), bounded), ln2, bias);
+    const Value half = to_exponent(code_.shift_right(reduced.biased, 1));
+    const Value other_half = code_.int_sub(to_exponent(reduced.biased), half);
+    return code_.mul(code_.mul(fraction_of(reduced), half), other_half);
   }
 
   // For x = 2^n m with m in [sqrt(1/2), sqrt(2)): n, with its top bit flipped, above the bits of
@@ -323,8 +403,16 @@ Value vector_math(VectorCode& code, Pointwise mode, Value x, Value y) {
       return functions.exp(x);
     case Pointwise::kExpm1:
       return functions.expm1(x);
+    case Pointwise::kGaussian:
+      return functions.gaussian(x);
     case Pointwise::kLog:
-      return functions.log(x);
+    case Pointwise::kLog2:
+    case Pointwise::kLog10:
+      return functions.log(mode, x);
+    case Pointwise::kCbrt:
+      return functions.cbrt(x);
+    case Pointwise::kHypot:
+      return functions.hypot(x, y);
     case Pointwise::kLog1p:
       return functions.log1p(x);
     case Pointwise::kRsqrt:

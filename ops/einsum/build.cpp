@@ -14,7 +14,7 @@ namespace {
 // Beyond this the graph would be large, and its written order of no use.
 constexpr size_t kMaxExpandedOperands = 16;
 
-struct Term {
+struct LabelledValue {
   ValueId value = kNoValue;
   Labels labels;
 };
@@ -42,8 +42,8 @@ std::vector<int> empty_axes(const Groups& groups) {
 
 // One way to see a pair of terms as a batched product.
 struct ProductForm {
-  const Term* a = nullptr;
-  const Term* b = nullptr;
+  const LabelledValue* a = nullptr;
+  const LabelledValue* b = nullptr;
   ops::BatchedMatrixMul product;
   Groups a_groups;
   Groups b_groups;
@@ -52,8 +52,8 @@ struct ProductForm {
 };
 
 // The shared labels are taken in the order that `leader` has them.
-ProductForm product_form(const Term& a, const Term& b, const Term& leader, const Labels& kept,
-                         bool keep_order) {
+ProductForm product_form(const LabelledValue& a, const LabelledValue& b,
+                         const LabelledValue& leader, const Labels& kept, bool keep_order) {
   Labels batch;
   Labels inner;
   for (const int label : leader.labels) {
@@ -67,7 +67,7 @@ ProductForm product_form(const Term& a, const Term& b, const Term& leader, const
 
   ProductForm form{
       &a, &b, {}, {batch, rows, inner}, {batch, inner, columns}, {batch, rows, columns}};
-  const auto fit = [&form](const Term& term, Groups& groups, bool& transposed) {
+  const auto fit = [&form](const LabelledValue& term, Groups& groups, bool& transposed) {
     if (flatten(groups) == term.labels) return;
     transposed = flatten({groups[0], groups[2], groups[1]}) == term.labels;
     if (transposed) {
@@ -87,7 +87,7 @@ class Expander {
  public:
   Expander(Graph& graph, Strategy strategy) : graph_(graph), strategy_(strategy) {}
 
-  Term take_diagonals(Term term) {
+  LabelledValue take_diagonals(LabelledValue term) {
     for (const int label : distinct(term.labels)) {
       std::vector<int> axes;
       for (int axis = 0; axis < std::ssize(term.labels); ++axis) {
@@ -101,7 +101,7 @@ class Expander {
     return term;
   }
 
-  Term sum_to(Term term, const Labels& kept) {
+  LabelledValue sum_to(LabelledValue term, const Labels& kept) {
     std::vector<int> summed;
     for (int axis = static_cast<int>(term.labels.size()); axis-- > 0;) {
       if (contains(kept, term.labels[axis])) continue;
@@ -114,7 +114,7 @@ class Expander {
   }
 
   // The term with an axis for each of `labels`, of extent 1 for those that it lacks.
-  ValueId arrange(const Term& term, std::span<const int> labels) {
+  ValueId arrange(const LabelledValue& term, std::span<const int> labels) {
     std::vector<int> pattern;
     std::vector<int> moved;
     std::vector<int> added;
@@ -129,7 +129,8 @@ class Expander {
   }
 
   // With `keep_order`, the order of `kept` is the one wanted, though another may be given.
-  Term join(const Term& a, const Term& b, const Labels& kept, bool keep_order) {
+  LabelledValue join(const LabelledValue& a, const LabelledValue& b, const Labels& kept,
+                     bool keep_order) {
     Labels all = kept;
     for (const int label : a.labels) {
       if (!contains(kept, label)) all.push_back(label);
@@ -155,16 +156,16 @@ class Expander {
   }
 
   // Ready to broadcast against `labels`, which needs no leading axes of extent 1.
-  ValueId align(const Term& term, const Labels& labels) {
+  ValueId align(const LabelledValue& term, const Labels& labels) {
     return arrange(term, {std::ranges::find_first_of(labels, term.labels), labels.end()});
   }
 
-  Term matmul(const ProductForm& form) {
+  LabelledValue matmul(const ProductForm& form) {
     pair_ = {form.a, form.b};
     extents_.clear();
     const ValueId a = to_matrices(*form.a, form.a_groups);
     const ValueId b = to_matrices(*form.b, form.b_groups);
-    Term result{add(form.product, {a, b}), flatten(form.result_groups)};
+    LabelledValue result{add(form.product, {a, b}), flatten(form.result_groups)};
     if (needs_reshape(form.result_groups)) {
       result.value = add(ops::Reshape{}, {result.value, shape_of(result.labels)});
     } else if (const std::vector<int> axes = empty_axes(form.result_groups); !axes.empty()) {
@@ -173,7 +174,7 @@ class Expander {
     return result;
   }
 
-  ValueId to_matrices(const Term& term, const Groups& groups) {
+  ValueId to_matrices(const LabelledValue& term, const Groups& groups) {
     const Labels labels = flatten(groups);
     const ValueId arranged = arrange(term, labels);
     const ValueId full = add(ops::Broadcast{}, {arranged, shape_of(labels)});
@@ -190,7 +191,7 @@ class Expander {
   ValueId extent_of(int label) {
     if (const auto found = extents_.find({label}); found != extents_.end()) return found->second;
     std::vector<ValueId> seen;
-    for (const Term* term : pair_) {
+    for (const LabelledValue* term : pair_) {
       const int axis = axis_of(term->labels, label);
       if (axis >= 0) seen.push_back(add(ops::GetVarShape{axis}, {term->value}));
     }
@@ -220,7 +221,7 @@ class Expander {
   Graph& graph_;
   Strategy strategy_;
   std::optional<ValueId> one_;
-  std::array<const Term*, 2> pair_{};
+  std::array<const LabelledValue*, 2> pair_{};
   std::map<Labels, ValueId> extents_;  // Of labels and groups, in that pair.
 };
 
@@ -253,9 +254,9 @@ ValueId expand_einsum(Graph& graph, const Equation& equation, std::span<const Va
   ensure(operands.size() == equation.operands.size(), "an einsum with the wrong operand count");
   Expander expander(graph, strategy);
   Network network(equation);
-  std::vector<Term> terms;
+  std::vector<LabelledValue> terms;
   for (int i = 0; i < network.size(); ++i) {
-    const Term operand = expander.take_diagonals({operands[i], equation.operands[i]});
+    const LabelledValue operand = expander.take_diagonals({operands[i], equation.operands[i]});
     terms.push_back(expander.sum_to(operand, network.labels(i)));
   }
   for (const auto& [a, b] : pairwise_steps(network.size(), path)) {

@@ -10,17 +10,19 @@
 namespace einjit {
 namespace {
 
-using Term = std::vector<WrittenLabel>;
+using Subscripts = std::vector<WrittenLabel>;
 
-bool has_ellipsis(const Term& term) { return std::ranges::find(term, kEllipsis) != term.end(); }
+bool has_ellipsis(const Subscripts& term) {
+  return std::ranges::find(term, kEllipsis) != term.end();
+}
 
 // The ellipsis, then the labels that appear once, in order.
-Term implicit_output(const std::vector<Term>& operands) {
+Subscripts implicit_output(const std::vector<Subscripts>& operands) {
   std::unordered_map<WrittenLabel, int64_t> counts;
-  for (const Term& operand : operands) {
+  for (const Subscripts& operand : operands) {
     for (const WrittenLabel label : operand) ++counts[label];
   }
-  Term output;
+  Subscripts output;
   for (const auto& [label, count] : counts) {
     if (count == 1 || label == kEllipsis) output.push_back(label);
   }
@@ -38,7 +40,7 @@ void check_form(const WrittenEquation& written) {
     throw LimitError(concat("an einsum takes at most ", kMaxOperands, " operands, not ",
                             written.operands.size()));
   }
-  const auto check_term = [](const Term& term) {
+  const auto check_term = [](const Subscripts& term) {
     if (std::ranges::count(term, kEllipsis) > 1) {
       throw ValueError("a term may have only one ellipsis");
     }
@@ -51,7 +53,7 @@ void check_form(const WrittenEquation& written) {
   if (const auto bad = find_bad_output(written)) throw ValueError(bad->second);
 }
 
-std::string spell(const Term& term, bool sublist = false) {
+std::string spell(const Subscripts& term, bool sublist = false) {
   std::string text;
   for (const WrittenLabel label : term) {
     if (sublist && !text.empty()) text += ", ";
@@ -66,7 +68,7 @@ std::string spell(const Term& term, bool sublist = false) {
 
 std::string spell(const WrittenEquation& equation) {
   std::string text;
-  for (const Term& operand : equation.operands) text += spell(operand) + ',';
+  for (const Subscripts& operand : equation.operands) text += spell(operand) + ',';
   if (!text.empty()) text.pop_back();
   return equation.output ? text + "->" + spell(*equation.output) : text;
 }
@@ -75,7 +77,7 @@ std::string spell(const WrittenEquation& equation) {
 std::optional<WrittenEquation> with_commas(const WrittenEquation& written,
                                            const std::vector<int>& ndims) {
   WrittenEquation mended{.output = written.output};
-  for (const Term& term : written.operands) {
+  for (const Subscripts& term : written.operands) {
     if (has_ellipsis(term)) return std::nullopt;
     auto first = term.begin();
     do {
@@ -117,7 +119,7 @@ void check_rank(int64_t rank, const char* whose) {
 
 // How many axes the operand's ellipsis stands for.
 int64_t ellipsis_rank(const WrittenEquation& written, size_t operand, std::optional<int> ndim) {
-  const Term& term = written.operands[operand];
+  const Subscripts& term = written.operands[operand];
   const bool open = has_ellipsis(term);
   const int64_t labels = std::ssize(term) - (open ? 1 : 0);
   if (open && !ndim)
@@ -143,7 +145,7 @@ class Numbering {
     return entry->second;
   }
 
-  std::vector<int> expand(const Term& term, int64_t ellipsis_axes) {
+  std::vector<int> expand(const Subscripts& term, int64_t ellipsis_axes) {
     std::vector<int> labels;
     labels.reserve(term.size() + ellipsis_axes);
     for (const WrittenLabel label : term) {
@@ -156,11 +158,11 @@ class Numbering {
     return labels;
   }
 
-  Term take_written() { return std::move(written_); }
+  Subscripts take_written() { return std::move(written_); }
 
  private:
   std::unordered_map<WrittenLabel, int> numbers_;
-  Term written_;
+  Subscripts written_;
 };
 
 WrittenLabel canonical_label(int number) {
@@ -177,11 +179,11 @@ WrittenLabel canonical_label(int number) {
 
 WrittenEquation canonical_form(const Equation& equation) {
   const auto rename = [](const std::vector<int>& labels) {
-    Term term(labels.size());
+    Subscripts term(labels.size());
     std::ranges::transform(labels, term.begin(), canonical_label);
     return term;
   };
-  WrittenEquation form{std::vector<Term>(equation.operands.size()), rename(equation.output)};
+  WrittenEquation form{std::vector<Subscripts>(equation.operands.size()), rename(equation.output)};
   std::ranges::transform(equation.operands, form.operands.begin(), rename);
   return form;
 }
@@ -191,7 +193,7 @@ WrittenEquation canonical_form(WrittenEquation form) {
   check_form(form);
   if (!form.output) form.output = implicit_output(form.operands);
   Numbering numbering;
-  const auto rename = [&numbering](Term& term) {
+  const auto rename = [&numbering](Subscripts& term) {
     for (WrittenLabel& label : term) {
       if (label != kEllipsis) label = canonical_label(numbering.number(label));
     }
@@ -233,7 +235,7 @@ Equation bind_shapes(std::string_view text, std::span<const Dims> shapes) {
 }
 
 Equation make_equation(std::span<const std::vector<int>> operands, const std::vector<int>& output) {
-  WrittenEquation written{.output = Term(output.begin(), output.end()), .sublist = true};
+  WrittenEquation written{.output = Subscripts(output.begin(), output.end()), .sublist = true};
   for (const std::vector<int>& labels : operands) {
     written.operands.emplace_back(labels.begin(), labels.end());
   }

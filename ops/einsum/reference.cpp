@@ -2,14 +2,42 @@
 
 #include <utility>
 
-#include "ops/accumulate.h"
+#include "core/scalar.h"
+#include "core/strided.h"
 #include "ops/einsum/greedy.h"
 #include "ops/einsum/network.h"
+#include "ops/rules.h"
 
 namespace einjit {
 namespace {
 
-struct Term {
+// Calls visit(T{}) with the type of an accumulator.
+template <class Visitor>
+void visit_accumulator(DType dtype, Visitor visit) {
+  visit_dtype(dtype, [&visit]<class T>(T zero) {
+    if constexpr (std::same_as<T, bool> || std::same_as<T, std::complex<double>> ||
+                  (sizeof(T) == sizeof(int64_t) && !Complex<T>)) {
+      visit(zero);
+    } else {
+      throw InternalError("not an accumulator's type");
+    }
+  });
+}
+
+// totals[i * stride] = fold(totals[i * stride], term(i)) for each i below `count`. A run that goes
+// into one total is folded by itself first, which keeps long sums accurate.
+template <class T, class Fold, class Element>
+void accumulate_run(T* totals, int64_t stride, int64_t count, Fold fold, Element term) {
+  if (stride != 0) {
+    for (int64_t i = 0; i < count; ++i) totals[i * stride] = fold(totals[i * stride], term(i));
+    return;
+  }
+  T partial = term(0);
+  for (int64_t i = 1; i < count; ++i) partial = fold(partial, term(i));
+  *totals = fold(*totals, partial);
+}
+
+struct LabelledTensor {
   Tensor value;
   Labels labels;
 };
@@ -21,7 +49,7 @@ Dims shape_of(const Labels& labels, const Dims& extents) {
 }
 
 // How many elements a step of `label` moves the term: none where it broadcasts.
-int64_t stride_of(const Term& term, int label) {
+int64_t stride_of(const LabelledTensor& term, int label) {
   int64_t stride = 0;
   int64_t step = 1;
   for (size_t axis = term.labels.size(); axis-- > 0; step *= term.value.shape[axis]) {
@@ -31,8 +59,9 @@ int64_t stride_of(const Term& term, int label) {
 }
 
 // Sums a * b, or a alone, over the labels that `labels` lacks.
-Term contract(const Term& a, const Term* b, const Labels& labels, const Dims& extents) {
-  Term result{Tensor::zeros(a.value.dtype, shape_of(labels, extents)), labels};
+LabelledTensor contract(const LabelledTensor& a, const LabelledTensor* b, const Labels& labels,
+                        const Dims& extents) {
+  LabelledTensor result{Tensor::zeros(a.value.dtype, shape_of(labels, extents)), labels};
   Labels loops = a.labels;
   if (b != nullptr) loops.insert(loops.end(), b->labels.begin(), b->labels.end());
   loops = distinct(loops);
@@ -48,11 +77,11 @@ Term contract(const Term& a, const Term* b, const Labels& labels, const Dims& ex
     const auto steps = strides_of(label);
     for (size_t i = 0; i < steps.size(); ++i) strides[i].push_back(steps[i]);
   }
-  ops::visit_accumulator(result.value.dtype, [&]<class T>(T) {
+  visit_accumulator(result.value.dtype, [&]<class T>(T) {
     for_each_run(shape_of(loops, extents), strides, [&](const auto& at, const auto& run) {
       const T* first = a.value.elements<T>() + at[1];
       const T* second = b != nullptr ? b->value.elements<T>() + at[2] : nullptr;
-      ops::accumulate_run(
+      accumulate_run(
           result.value.elements<T>() + at[0], run.strides[0], run.extent,
           [](T x, T y) { return scalar::add(x, y); },
           [&](int64_t i) {
@@ -74,18 +103,18 @@ Tensor evaluate_einsum(const Equation& equation, std::span<const Tensor> operand
     return Tensor::zeros(carrier_of(dtype), shape_of(equation.output, extents));
   }
   Network network(equation);
-  std::vector<Term> terms;
+  std::vector<LabelledTensor> terms;
   for (int i = 0; i < std::ssize(operands); ++i) {
-    Term term{operands[i].as(ops::accumulator_of(dtype)), equation.operands[i]};
+    LabelledTensor term{operands[i].as(ops::accumulator_of(dtype)), equation.operands[i]};
     const bool reduces = term.labels != network.labels(i);
     terms.push_back(reduces ? contract(term, nullptr, network.labels(i), extents) : term);
   }
   for (const std::vector<int>& pair : greedy_path(equation, extents)) {
-    const Term a = std::move(terms[pair[0]]);
-    const Term b = std::move(terms[pair[1]]);
+    const LabelledTensor a = std::move(terms[pair[0]]);
+    const LabelledTensor b = std::move(terms[pair[1]]);
     terms.push_back(contract(a, &b, network.labels(network.join(pair[0], pair[1])), extents));
   }
-  Term& last = terms.back();
+  LabelledTensor& last = terms.back();
   if (last.labels != equation.output) last = contract(last, nullptr, equation.output, extents);
   return last.value.as(carrier_of(dtype));
 }

@@ -71,6 +71,16 @@ py::dict attributes_of(const OpHandle& self) {
   return parameters;
 }
 
+std::optional<GraphHandle> decomposition_of(const OpHandle& self, const Infos& inputs) {
+  std::vector<const ValueInfo*> arguments;
+  for (const ValueInfo& input : inputs) arguments.push_back(&input);
+  const DType dtype = carrier_of(self.op->infer(arguments).dtype);
+  GraphPtr graph = self.op->decomposition(arguments);
+  const auto* elemwise = ops::as<ops::Elemwise>(*self.op);
+  if (!graph && elemwise != nullptr) graph = elemwise->formula(dtype);
+  return graph ? std::optional(GraphHandle{graph}) : std::nullopt;
+}
+
 ValueInfo make_info(DType dtype, const Extents& extents) {
   ValueInfo info{dtype};
   for (const std::optional<int64_t>& extent : extents) {
@@ -125,12 +135,24 @@ void bind_values_and_ops(py::module_& module) {
   py::class_<OpHandle>(module, "Op")
       .def(py::init(&make_op), "name"_a, "attributes"_a)
       .def_static("constant", &make_constant, "value"_a, "dtype"_a)
-      .def_property_readonly("name", [](const OpHandle& self) { return name_of(self.op->kind()); })
+      .def_property_readonly("name", [](const OpHandle& self) { return self.op->name(); })
       .def("attributes", &attributes_of)
+      .def("decomposition", &decomposition_of, "inputs"_a)
       .def("custom_backward", [](const OpHandle& self) -> std::optional<GraphHandle> {
         const auto* custom = ops::as<ops::CustomGrad>(*self.op);
         return custom ? std::optional(GraphHandle{custom->backward}) : std::nullopt;
       });
+  module.def("op_names", [] {
+    py::list names;
+    for (const OpKind kind : op_kinds()) names.append(name_of(kind));
+    return names;
+  });
+  module.def("mode_arities", [] {
+    py::dict arities;
+    for (const Pointwise mode : pointwise_modes())
+      arities[py::cast(name_of(mode))] = arity_of(mode);
+    return arities;
+  });
 }
 
 void bind_graph(py::module_& module) {
@@ -165,6 +187,10 @@ void bind_graph(py::module_& module) {
       .def("jvp",
            [](Self self, const Infos& inputs, const Values& moved) {
              return handle_of(jvp_graph(*self.graph, inputs, moved, search_path));
+           })
+      .def("batched",
+           [](Self self, const Infos& inputs, const std::vector<bool>& mapped, int64_t size) {
+             return handle_of(batched_graph(*self.graph, inputs, mapped, size));
            })
       .def("interned", &interned)
       .def("serialize", [](Self self) { return py::bytes(serialize(*self.graph)); })

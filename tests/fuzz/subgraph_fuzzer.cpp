@@ -17,7 +17,6 @@ namespace {
 using namespace einjit;
 
 constexpr size_t kChecksumBytes = 8;
-constexpr int kOpCount = static_cast<int>(OpKind::kCustomGrad) + 1;
 
 // Sizes are values of the graph, and a huge array would only exhaust memory.
 bool is_small(const ValueInfo& info) {
@@ -72,7 +71,10 @@ OpPtr random_op(std::minstd_rand& random) {
     std::ranges::generate(values, [&] { return small() + 1; });
     return values;
   };
-  const auto kind = static_cast<OpKind>(1 + random() % (kOpCount - 2));
+  std::vector<OpKind> kinds = op_kinds();
+  std::erase(kinds, OpKind::kInput);
+  std::erase(kinds, OpKind::kCustomGrad);
+  const OpKind kind = kinds[random() % kinds.size()];
   const auto dtype = static_cast<DType>(random() % kDTypeCount);
   const std::string dtype_name(name_of(dtype));
   const auto named = [kind](const std::vector<Attribute>& attributes) {
@@ -97,8 +99,7 @@ OpPtr random_op(std::minstd_rand& random) {
     case OpKind::kEinsum:
       return ops::make(ops::Einsum{std::array{"ii", "...i,j...", "ij,jk,k..."}.at(random() % 3)});
     case OpKind::kElemwise:
-      return ops::make(ops::Elemwise{
-          static_cast<Pointwise>(random() % (static_cast<int>(Pointwise::kCondLeqMov) + 1))});
+      return ops::make(ops::Elemwise{static_cast<Pointwise>(random() % pointwise_modes().size())});
     case OpKind::kTypeCvt:
     case OpKind::kIota:
       return named({{"dtype", dtype_name}});

@@ -6,7 +6,7 @@
 #include "jit/passes/raise/arithmetic.h"
 #include "jit/passes/raise/indexing.h"
 #include "jit/passes/raise/steps.h"
-#include "ops/geometry.h"
+#include "ops/ops.h"
 
 namespace einjit::jit {
 namespace {
@@ -15,7 +15,7 @@ constexpr double kMaxFoldedElements = 4096;
 
 template <class Parameters>
 const Parameters& parameters_of(const Node& node) {
-  return static_cast<const ops::OpOf<Parameters>&>(*node.op).parameters();
+  return *ops::as<Parameters>(*node.op);
 }
 
 bool is_known(const ValueInfo& info) {
@@ -61,7 +61,7 @@ Value transposed(const Value& input, const std::vector<int>& pattern, const Dims
 }
 
 Value diagonal(const Value& input, const ops::Diagonal& op, const Dims& shape) {
-  const ops::DiagonalGeometry geometry = ops::resolve_diagonal(op, input.shape.size());
+  const ops::DiagonalGeometry geometry = op.geometry_for(input.shape.size());
   Access index;
   for (size_t i = 0; i < geometry.axes.size(); ++i) {
     index.terms.push_back({0, geometry.axes[i]});
@@ -213,10 +213,7 @@ class Lowering {
       case OpKind::kReshape:
         return terms_.reshape(inputs[0], info.shape);
       case OpKind::kDimshuffle:
-        return transposed(
-            inputs[0],
-            ops::pattern_of(parameters_of<ops::Dimshuffle>(node), inputs[0].shape.size()),
-            info.shape);
+        return transposed(inputs[0], parameters_of<ops::Dimshuffle>(node).pattern, info.shape);
       case OpKind::kBroadcast:
         return broadcast(inputs[0], info.shape);
       case OpKind::kDiagonal:

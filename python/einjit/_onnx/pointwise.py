@@ -70,6 +70,34 @@ def _expm1(b: Builder, x: Tensor) -> Tensor:
     return where(b, b.op("Equal", u, 1), x, where(b, is_small, corrected, plain))
 
 
+def _logarithm(base: int) -> Callable[[Builder, Tensor], Tensor]:
+    def write(b: Builder, x: Tensor) -> Tensor:
+        quotient = b.op("Div", b.op("Log", x), math.log(base))
+        whole = b.op("Round", quotient)
+        is_power = b.op("Equal", b.op("Pow", base, whole), x)
+        return where(b, b.op("And", is_power, b.op("Less", x, math.inf)), whole, quotient)
+
+    return write
+
+
+def _cbrt(b: Builder, x: Tensor) -> Tensor:
+    """A step of Newton's method undoes the rounding of the exponent."""
+    guess = b.op("Mul", b.op("Sign", x), b.op("Pow", b.op("Abs", x), 1 / 3))
+    excess = b.op("Sub", guess, b.op("Div", x, b.op("Mul", guess, guess)))
+    return where(b, b.op("IsNaN", excess), x, b.op("Sub", guess, b.op("Div", excess, 3)))
+
+
+def _hypot(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    """A power of two keeps the squares in range, and rounds nothing."""
+    sizes = [b.op("Abs", z) for z in (x, y)]
+    largest, far = b.op("Max", *sizes), 2.0 ** (90 if x.dtype == "float32" else 700)
+    scale = where(b, b.op("Less", largest, far**-0.5), b.constant(far, x.dtype), 1)
+    scale = where(b, b.op("Greater", largest, far**0.5), 1 / far, scale)
+    scaled = [b.op("Mul", size, scale) for size in sizes]
+    length = b.op("Div", b.op("Sqrt", _sum_of_products(b, *((z, z) for z in scaled))), scale)
+    return where(b, b.fold("Or", (b.op("Equal", z, math.inf) for z in sizes)), math.inf, length)
+
+
 def _gauss_rule() -> tuple[np.ndarray, np.ndarray]:
     """The positive points and their weights, which `leggauss` gives a digit short."""
     legendre = np.polynomial.Legendre.basis(_ERF_QUADRATURE_POINTS)
@@ -189,6 +217,11 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "expm1": _expm1,
     "rsqrt": lambda b, x: b.op("Div", 1, b.op("Sqrt", x)),
     "erf": _erf,
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
+    "cbrt": _cbrt,
+    "hypot": _hypot,
+    "gaussian": lambda b, x: b.op("Exp", b.op("Neg", b.op("Mul", x, x))),
     "where": where,
     "fma3": lambda b, x, y, z: _sum_of_products(b, (x, y), (z,)),
     "fma4": lambda b, x, y, z, w: _sum_of_products(b, (x, y), (z, w)),

@@ -13,7 +13,6 @@ from einjit._onnx.builder import Builder, Tensor
 from einjit._onnx.einsum import einsum
 
 _INT64 = np.iinfo(np.int64)
-_COMPARISONS = ("lt", "le", "eq", "ne", "ge", "gt")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -237,7 +236,7 @@ def _matrix_mul(b: Builder, node: _Node) -> Tensor:
 def _elemwise(b: Builder, node: _Node) -> Tensor:
     mode = node.op.mode
     dtype = node.dtype
-    if mode in _COMPARISONS:
+    if dtype == "bool" and mode != "where":
         dtype = carrier(_core.promote([info.dtype for info in node.arg_infos]))
     dtypes = ["bool", dtype, dtype] if mode == "where" else [dtype] * len(node.args)
     return pointwise.apply(b, mode, *map(b.cast, node.args, dtypes))
@@ -277,15 +276,18 @@ _RULES: dict[str, Callable[[Builder, _Node], Tensor]] = {
 }
 
 
-def _translated(b: Builder, name: str, node: _Node) -> Tensor:
+def _translated(b: Builder, op: _core.Op, node: _Node) -> Tensor:
     refuse_complex(node.info.dtype)
     elements, shape = node.info.elements, node.info.shape
     if elements is not None and None not in elements:
         values = np.array(elements, "int64").astype(node.dtype)
         return b.constant(values if shape else values[0], node.dtype)
-    result = b.cast(_RULES[name](b, node), node.dtype)
+    if node.arg_infos and (parts := op.decomposition(node.arg_infos)):
+        (result,) = translate(b, parts, node.args, parts.infer(node.arg_infos))
+        return result
+    result = b.cast(_RULES[op.name](b, node), node.dtype)
     # Only these rules are sure to keep the names of extents right.
-    return result if name in ("Input", "TypeCvt", "Einsum") else result.shaped(shape)
+    return result if op.name in ("Input", "TypeCvt", "Einsum") else result.shaped(shape)
 
 
 def translate(
@@ -297,5 +299,5 @@ def translate(
     for value, (op, arguments, _) in enumerate(graph.nodes()):
         args = [given[value]] if value in given else [values[i] for i in arguments]
         node = _Node(ops._from_native(op), args, [infos[i] for i in arguments], infos[value])
-        values.append(_translated(b, op.name, node))
+        values.append(_translated(b, op, node))
     return [values[output] for output in graph.outputs]

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from einjit import _arguments, _core, _runtime, _tensor_storage, ops
-from einjit._torch.batching import batched_graph
 
 DTYPES = {name: getattr(torch, name) for name in _arguments.DTYPE_NAMES}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -288,4 +287,4 @@ def batched(program: Program, specs: Any, mapped: tuple[bool, ...], size: int) -
     graph = program.graph(infos)
     if any(op.name == "CustomGrad" for op, _, _ in graph.nodes()):
         return None
-    return GraphProgram(batched_graph(graph, infos, mapped, size).interned(), program.level)
+    return GraphProgram(graph.batched(infos, mapped, size).interned(), program.level)

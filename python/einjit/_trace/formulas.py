@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from einjit import ops
+from einjit import _core, ops
 from einjit._trace import dtypes
 from einjit._trace.recorder import apply, cast, converted
 from einjit._trace.tracer import Tracer, unsupported
@@ -20,11 +20,9 @@ COMPARISONS = {
     "greater_equal": "ge",
     "greater": "gt",
 }
-_SAME_NAMES = "sign floor ceil exp log log1p expm1 sqrt tanh sin cos erf".split()  # noqa: SIM905
 _MODES = {
+    **{name: name for name in _core.mode_arities()},
     **COMPARISONS,
-    **{name: name for name in _SAME_NAMES},
-    "add": "add",
     "subtract": "sub",
     "multiply": "mul",
     "divide": "div",
@@ -45,16 +43,12 @@ _MODES = {
     "conjugate": "conj",
     "expit": "sigmoid",
 }
+_REAL_ONLY = ("tan", "sinh", "cosh", "arctanh")
 _op_of = functools.cache(ops.Elemwise)
 
 
 def elemwise(mode: str, *args: Tracer) -> Tracer:
     return apply(_op_of(mode), *args)
-
-
-def _widened(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """A formula that would lose digits, or overflow on the way, in single precision."""
-    return lambda *args: formula(*(cast(x, dtypes.promote([x._dtype, "float64"])) for x in args))
 
 
 def _on_parts(test: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -69,33 +63,11 @@ def _logaddexp(x: Any, y: Any) -> Any:
     return high + np.log1p(np.exp(gap))
 
 
-def _hypot(x: Any, y: Any) -> Any:
-    largest = np.maximum(abs(x), abs(y))
-    scale = apply(ops.StopGradient(), np.where(largest > 0, largest, 1))
-    length = scale * np.sqrt((x / scale) ** 2 + (y / scale) ** 2)
-    return np.where(np.isinf(x) | np.isinf(y), math.inf, length)
-
-
-def _real_only(name: str, formula: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def rule(x: Tracer) -> Any:
-        if dtypes.is_complex(x._dtype):
-            raise unsupported(f"numpy.{name} of complex values")
-        return formula(x)
-
-    return rule
-
-
-def _sinh(x: Any) -> Any:
-    half = np.exp(abs(x) / 2)  # exp(x) overflows a little before sinh(x) does.
-    small = np.where(abs(x) < 20, x, 0)
-    return np.where(
-        abs(x) < 20, (np.expm1(small) - np.expm1(-small)) / 2, np.sign(x) * half / 2 * half
-    )
-
-
-def _cosh(x: Any) -> Any:
-    up, down = np.exp(x / 2), np.exp(-x / 2)
-    return up / 2 * up + down / 2 * down
+def _xlogy(x: Any, y: Any) -> Any:
+    # Where x is 0 the logarithm is still the slope, so it is left out only where it is not finite.
+    has_no_logarithm = (y == 0 if dtypes.is_complex(y._dtype) else y <= 0) | _is_inf(y)
+    product = x * np.log(np.where((x == 0) & has_no_logarithm, 1, y))
+    return product + 0  # Not -0.
 
 
 _is_nan = _on_parts(lambda x: x != x)
@@ -109,14 +81,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "divmod": lambda x, y: (x // y, x % y),
     "trunc": lambda x: np.where(x < 0, np.ceil(x), np.floor(x)),
     "exp2": lambda x: 2**x,
-    "log2": lambda x: np.log(x) / math.log(2),
-    "log10": lambda x: np.log(x) / math.log(10),
-    "tan": _real_only("tan", lambda x: np.sin(x) / np.cos(x)),
-    "sinh": _real_only("sinh", _sinh),
-    "cosh": _real_only("cosh", _cosh),
-    "arctanh": _real_only("arctanh", lambda x: (np.log1p(x) - np.log1p(-x)) / 2),
-    "cbrt": _widened(lambda x: np.sign(x) * abs(x) ** (1 / 3)),
-    "hypot": _hypot,
+    "tan": lambda x: np.sin(x) / np.cos(x),
+    "arctanh": lambda x: (np.log1p(x) - np.log1p(-x)) / 2,
     "logaddexp": _logaddexp,
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
@@ -130,9 +96,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "logical_or": lambda x, y: cast(x, "bool") | cast(y, "bool"),
     "logical_xor": lambda x, y: cast(x, "bool") ^ cast(y, "bool"),
     "logical_not": lambda x: ~cast(x, "bool"),
-    "logit": _widened(lambda x: np.log(x / (1 - x))),
     "log_expit": lambda x: -np.logaddexp(0, -x),
-    "xlogy": lambda x, y: x * np.log(np.where((x == 0) & (y == y), 1, y)),
+    "xlogy": _xlogy,
 }
 _FORMULAS["radians"], _FORMULAS["degrees"] = _FORMULAS["deg2rad"], _FORMULAS["rad2deg"]
 
@@ -156,6 +121,21 @@ def _power(base: Any, exponent: Any, dtype: str) -> Tracer | None:
     return formula(cast(base, dtype)) if formula else None
 
 
+def power_flat_at(x: Any, exponent: float, is_corner: Any) -> Any:
+    """x ** exponent, with the slope 0 at corners, where the chain rule would give 0 * inf."""
+
+    def frozen_there(value: Any) -> Any:
+        return elemwise("where", is_corner, apply(ops.StopGradient(), value), value)
+
+    # A cotangent is stopped on its way out of the power at the input, and a tangent at the output.
+    return frozen_there(frozen_there(x) ** exponent)
+
+
+def length(squares: Any) -> Any:
+    """The root of a sum of squares. At 0 its slope is 0, as in PyTorch."""
+    return power_flat_at(squares, 0.5, squares == 0)
+
+
 def is_defined(name: str) -> bool:
     return name in _MODES or name in _FORMULAS
 
@@ -167,4 +147,6 @@ def compute(name: str, args: Sequence[Any], loop: Sequence[str]) -> Any:
     operands = converted(args, loop)
     if name in ("floor", "ceil", "trunc") and not dtypes.is_inexact(loop[0]):
         return operands[0]
+    if name in _REAL_ONLY and dtypes.is_complex(loop[0]):
+        raise unsupported(f"numpy.{name} of complex values")
     return elemwise(_MODES[name], *operands) if name in _MODES else _FORMULAS[name](*operands)

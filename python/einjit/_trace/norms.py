@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from einjit._trace import formulas
 from einjit._trace.reductions import axes_of, inexact, reduce, squared_magnitude
 from einjit._trace.tracer import Tracer, implements, unsupported
 
@@ -13,13 +14,17 @@ from einjit._trace.tracer import Tracer, implements, unsupported
 def _vector_norm(x: Tracer, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     values = inexact(x)
     if ord == 2:
-        return np.sqrt(np.sum(squared_magnitude(values), axis, keepdims=keepdims))
+        return formulas.length(np.sum(squared_magnitude(values), axis, keepdims=keepdims))
     size = abs(values)
     if ord in (math.inf, -math.inf):
         return reduce("max" if ord > 0 else "min", size, axis, keepdims)
     if ord == 0:
         return np.sum(size != 0, axis, size._dtype, keepdims=keepdims)
-    return np.sum(size ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
+    if ord == 1:
+        return np.sum(size, axis, keepdims=keepdims)
+    powers = size ** float(ord) if ord > 1 else formulas.power_flat_at(size, float(ord), size == 0)
+    total = np.sum(powers, axis, keepdims=keepdims)
+    return formulas.power_flat_at(total, 1 / float(ord), (total == 0) | (total == math.inf))
 
 
 @implements(np.linalg.norm)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from einjit import ops
-from einjit._trace import dtypes
+from einjit._trace import dtypes, formulas
 from einjit._trace.recorder import apply, cast, converted, iota, lifted, shuffle, with_shape
 from einjit._trace.tracer import RULES, Tracer, implements, unsupported
 
@@ -188,7 +188,7 @@ def _var(
     return _divided_sum(squared_magnitude(deviation), axis, keepdims, where, ddof)
 
 
-RULES[np.std] = lambda *args, **keywords: np.sqrt(_var(*args, **keywords))
+RULES[np.std] = lambda *args, **keywords: formulas.length(_var(*args, **keywords))
 RULES[np.nansum] = lambda a, *args, **keywords: _sum(a, *args, where=a == a, **keywords)
 RULES[np.nanmean] = lambda a, *args, **keywords: _mean(a, *args, where=a == a, **keywords)
 

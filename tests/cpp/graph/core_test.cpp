@@ -93,8 +93,7 @@ TEST(Scalar, FloatsKeepTheirSpecialValues) {
 }
 
 TEST(Pointwise, EveryTypeThatAModeTakesHasALoop) {
-  for (int index = 0; index <= static_cast<int>(Pointwise::kCondLeqMov); ++index) {
-    const auto mode = static_cast<Pointwise>(index);
+  for (const Pointwise mode : pointwise_modes()) {
     EXPECT_EQ(parse_pointwise(name_of(mode)), mode);
     for (int dtype = 0; dtype < kDTypeCount; ++dtype) {
       try {

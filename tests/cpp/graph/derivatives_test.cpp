@@ -92,8 +92,7 @@ class Derivatives : public testing::Test {
 
 TEST_F(Derivatives, OfEveryElemwiseMode) {
   const std::vector<Dims> shapes = {{2, 1}, {3}, {2, 3}, {}};
-  for (int index = 0; index <= static_cast<int>(kCondLeqMov); ++index) {
-    const auto mode = static_cast<Pointwise>(index);
+  for (const Pointwise mode : pointwise_modes()) {
     for (const DType dtype : {kFloat64, kComplex128}) {
       Tensors inputs;
       std::vector<DType> dtypes;
@@ -105,6 +104,7 @@ TEST_F(Derivatives, OfEveryElemwiseMode) {
       } catch (const TypeError&) {
         continue;
       }
+      if (mode == kLogit) inputs = combined(0.4, inputs, 0, inputs);
       check(graph_of(Elemwise{mode}, arity_of(mode)), inputs);
     }
   }

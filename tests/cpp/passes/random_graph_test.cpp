@@ -109,7 +109,7 @@ class RandomGraph : public GraphBuilder {
   }
 
   ValueId pointwise(ValueId x, const Dims& shape) {
-    const int modes = static_cast<int>(Pointwise::kCondLeqMov) + 1;
+    const int modes = static_cast<int>(pointwise_modes().size());
     const Pointwise mode = below(2) == 0
                                ? one_of({Pointwise::kAdd, Pointwise::kMul, Pointwise::kMul})
                                : static_cast<Pointwise>(below(modes));

@@ -1,10 +1,10 @@
-// The two sweeps that apply the ops' rules to a whole graph.
+// Applies the ops' derivative rules to a whole graph, backward or forward.
 #include <algorithm>
 #include <utility>
 
 #include "core/error.h"
 #include "core/interrupt.h"
-#include "ops/derivatives/builder.h"
+#include "ops/builder.h"
 #include "ops/einsum/greedy.h"
 #include "ops/einsum/network.h"
 #include "ops/rewrite.h"
@@ -89,10 +89,10 @@ Graph split_einsums(const Graph& graph, std::span<const ValueInfo> inputs,
 }
 
 // A graph being extended by the derivatives of the nodes that it starts with.
-class Sweep {
+class Differentiator {
  public:
-  Sweep(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> chosen,
-        const PathFinder& find_path)
+  Differentiator(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> chosen,
+                 const PathFinder& find_path)
       : primal_(split_einsums(with_whole_einsum(graph), inputs, chosen, find_path)),
         active_(active_values(primal_, inputs, chosen)),
         build_(primal_, inputs),
@@ -201,23 +201,24 @@ Graph vjp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span
                 std::span<const int> outputs, const PathFinder& find_path) {
   check_indices(graph, wanted, graph.inputs.size(), "input");
   check_indices(graph, outputs, graph.outputs.size(), "output");
-  Sweep sweep(graph, inputs, wanted, find_path);
-  for (const int output : outputs) sweep.seed_output(output);
-  sweep.run_backward();
+  Differentiator differentiator(graph, inputs, wanted, find_path);
+  for (const int output : outputs) differentiator.seed_output(output);
+  differentiator.run_backward();
   std::vector<ValueId> gradients;
-  for (const int input : wanted) gradients.push_back(sweep.gradient_of(input, inputs[input].dtype));
-  return sweep.finish(".vjp", std::move(gradients));
+  for (const int input : wanted)
+    gradients.push_back(differentiator.gradient_of(input, inputs[input].dtype));
+  return differentiator.finish(".vjp", std::move(gradients));
 }
 
 Graph jvp_graph(const Graph& graph, std::span<const ValueInfo> inputs, std::span<const int> moved,
                 const PathFinder& find_path) {
   check_indices(graph, moved, graph.inputs.size(), "input");
-  Sweep sweep(graph, inputs, moved, find_path);
-  for (const int input : moved) sweep.seed_input(input);
-  sweep.run_forward();
+  Differentiator differentiator(graph, inputs, moved, find_path);
+  for (const int input : moved) differentiator.seed_input(input);
+  differentiator.run_forward();
   std::vector<ValueId> tangents(graph.outputs.size());
-  for (size_t i = 0; i < tangents.size(); ++i) tangents[i] = sweep.tangent_of(i);
-  return sweep.finish(".jvp", std::move(tangents));
+  for (size_t i = 0; i < tangents.size(); ++i) tangents[i] = differentiator.tangent_of(i);
+  return differentiator.finish(".jvp", std::move(tangents));
 }
 
 }  // namespace einjit

@@ -1,13 +1,27 @@
-#include "ops/derivatives/builder.h"
+#include "ops/builder.h"
 
 #include <algorithm>
 
+#include "ops/ops.h"
 #include "ops/transform.h"
 
 namespace einjit {
 
 GraphBuilder::GraphBuilder(Graph graph, std::span<const ValueInfo> inputs)
     : graph_(std::move(graph)), infos_(infer_graph(graph_, inputs)) {}
+
+GraphBuilder::GraphBuilder(std::span<const ValueInfo> inputs)
+    : infos_(inputs.begin(), inputs.end()) {
+  while (graph_.inputs.size() < inputs.size())
+    graph_.inputs.push_back(graph_.add(ops::make(ops::Input{}), {}));
+}
+
+GraphPtr GraphBuilder::returning(ValueId output) const {
+  auto graph = std::make_shared<Graph>(graph_);
+  graph->outputs = {output};
+  graph->output_has_grad = {true};
+  return graph;
+}
 
 void GraphBuilder::infer_new_nodes() {
   while (infos_.size() < graph_.nodes.size()) {
@@ -25,6 +39,10 @@ ValueId GraphBuilder::add(OpPtr op, std::vector<ValueId> inputs) {
   return value;
 }
 
+ValueId GraphBuilder::apply(Pointwise mode, std::vector<ValueId> inputs) {
+  return add(ops::Elemwise{mode}, std::move(inputs));
+}
+
 std::vector<ValueId> GraphBuilder::call(const Graph& callee, std::span<const ValueId> arguments) {
   std::vector<ValueInfo> given;
   for (const ValueId argument : arguments) given.push_back(infos_[argument]);
@@ -40,9 +58,11 @@ ValueId GraphBuilder::add_input(ValueId like) {
   return graph_.inputs.back();
 }
 
-ValueId GraphBuilder::number(double value, ValueId like) {
-  return add(ops::Constant{Tensor::scalar(value, carrier_of(real_of(dtype(like))))}, {});
+ValueId GraphBuilder::number(double value, DType like) {
+  return add(ops::Constant{Tensor::scalar(value, carrier_of(real_of(like)))}, {});
 }
+
+ValueId GraphBuilder::zero(DType dtype) { return add(ops::Constant{Tensor::zeros(dtype, {})}, {}); }
 
 ValueId GraphBuilder::integers(const Dims& values) {
   return add(ops::Constant{Tensor::vector_of(values)}, {});
@@ -58,9 +78,7 @@ ValueId GraphBuilder::extent_of(ValueId value, int axis) {
   return extent >= 0 ? integers({extent}) : add(ops::GetVarShape{axis}, {value});
 }
 
-ValueId GraphBuilder::zeros_like(ValueId like) {
-  return broadcast_like(add(ops::Constant{Tensor::zeros(dtype(like), {})}, {}), like);
-}
+ValueId GraphBuilder::zeros_like(ValueId like) { return broadcast_like(zero(dtype(like)), like); }
 
 ValueId GraphBuilder::sum(ValueId a, ValueId b) {
   if (a == kNoValue) return b;
@@ -81,6 +99,10 @@ ValueId GraphBuilder::shuffle(ValueId value, const std::vector<int>& pattern) {
   const bool identity = std::ssize(pattern) == rank(value) && std::ranges::is_sorted(pattern) &&
                         (pattern.empty() || pattern[0] == 0);
   return identity ? value : add(ops::Dimshuffle{pattern}, {value});
+}
+
+ValueId GraphBuilder::slice(const std::vector<ops::SliceItem>& items, std::vector<ValueId> inputs) {
+  return add(ops::Subtensor{items}, std::move(inputs));
 }
 
 bool GraphBuilder::same_shape(ValueId a, ValueId b) const {
@@ -108,15 +130,49 @@ ValueId GraphBuilder::keep_diagonal(ValueId value, ValueId like, int first, int 
   if (offset != 0) rows = apply(Pointwise::kAdd, rows, integers({offset}));
   const ValueId mask = apply(Pointwise::kEq, rows, indices(second));
   // A product with the mask would turn an infinity into NaNs off the diagonal.
-  return apply(Pointwise::kWhere, mask, value,
-               add(ops::Constant{Tensor::zeros(dtype(value), {})}, {}));
+  return apply(Pointwise::kWhere, mask, value, zero(dtype(value)));
 }
+
+int GraphAlgebra::apply(Pointwise mode, std::span<const int> arguments) {
+  return builder_.apply(mode, {arguments.begin(), arguments.end()});
+}
+
+int GraphAlgebra::number(double value) { return builder_.number(value, dtype_); }
 
 ValueId Derivation::reapply(ValueId first) const {
   if (first == kNoValue) return kNoValue;
   std::vector<ValueId> arguments = inputs;
   arguments[0] = first;
-  return builder.add(builder.graph().nodes[result].op, std::move(arguments));
+  return builder.add(builder.op_of(result), std::move(arguments));
+}
+
+ValueId Derivation::or_zeros(std::span<const ValueId> tangents, size_t input) const {
+  return tangents[input] != kNoValue ? tangents[input] : builder.zeros_like(inputs[input]);
+}
+
+ValueId Batching::shape_of_batch(Dims item) const {
+  item.insert(item.begin(), size);
+  return builder.integers(item);
+}
+
+ValueId Batching::aligned(size_t input, size_t rank) const {
+  if (!is_batched[input]) return inputs[input];
+  std::vector<int> pattern = ops::all_axes(item_rank(input) + 1);
+  pattern.insert(pattern.begin() + 1, rank - item_rank(input), -1);
+  return builder.shuffle(inputs[input], pattern);
+}
+
+ValueId Batching::spread(size_t input, size_t rank) const {
+  if (is_batched[input]) return aligned(input, rank);
+  Dims item = item_shapes[input];
+  item.insert(item.begin(), rank - item.size(), 1);
+  return builder.add(ops::Broadcast{}, {inputs[input], shape_of_batch(item)});
+}
+
+ValueId Batching::element_by_element() const {
+  std::vector<ValueId> arguments(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) arguments[i] = aligned(i, shape.size());
+  return builder.add(op, arguments);
 }
 
 }  // namespace einjit

@@ -1,0 +1,227 @@
+// Each pointwise mode's row: its name, promotion, cost, meaning and derivative.
+#include "core/pointwise_table.h"
+
+#include <limits>
+#include <numbers>
+
+#include "core/pointwise_row.h"
+#include "core/scalar.h"
+
+namespace einjit {
+namespace {
+
+using namespace rows;
+using enum Pointwise;
+using enum Promotion;
+using At = const Point&;
+using scalar::add, scalar::mul;
+using std::abs, std::exp, std::expm1, std::log, std::log1p;
+using std::numbers::inv_sqrtpi, std::numbers::log10e, std::numbers::log2e;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// From here on sinh and cosh are exp(x - 1) * e / 2, which does not overflow before they do.
+constexpr double kLargeExponent = 40;
+constexpr double kHalfE = std::numbers::e / 2;
+
+double where(bool condition, double a, double b) { return condition ? a : b; }
+
+template <class... Symbols>
+Symbol f(Pointwise mode, Symbols... arguments) {
+  return Symbol::apply(mode, {arguments...});
+}
+
+Symbol flat(At /*at*/) { return 0; }
+Symbol unchanged(At at) { return at.seed; }
+Symbol of_products(At at) { return at.times(at.arguments[at.by ^ 1]); }
+Symbol one_for_zero(Symbol a) { return where(a == 0, 1, a); }
+
+// A tie shares the derivative equally.
+Symbol of_extreme(At at, Pointwise loses) {
+  const Symbol own = at.arguments[at.by];
+  const Symbol other = at.arguments[at.by ^ 1];
+  return where(f(loses, own, other), 0, where(own == other, at.seed * 0.5, at.seed));
+}
+
+Symbol of_power(At at) {
+  const Symbol x = at.x();
+  const Symbol y = at.y();
+  if (at.by == 1) return at.times(at.result * log(one_for_zero(x)));
+  if (const std::optional<double> power = at.second_constant) {
+    if (*power == 0) return 0;
+    const bool lowers_exactly = *power >= 0.5 || 2 * *power == std::rint(2 * *power);
+    if (lowers_exactly) return at.times(*power * (*power == 2 ? x : f(kPow, x, *power - 1)));
+  }
+  // A small y - 1 is rounded, and the power would magnify that. The slope of 0 ** 0 is 0.
+  const Symbol divides = (y < 0.5) & (x != 0) & (abs(x) < kInfinity);
+  const Symbol exponent = where(divides | ((x == 0) & (y == 0)), y, y - 1);
+  return at.times(y * f(kPow, x, exponent) / where(divides, x, 1));
+}
+
+// Only the part of the seed across the radius turns a complex sign.
+Symbol of_sign(At at) {
+  if (!at.is_complex) return 0;
+  const Symbol radial = at.result * f(kReal, at.conj(at.result) * at.seed);
+  return where(at.x() == 0, 0, (at.seed - radial) / one_for_zero(abs(at.x())));
+}
+
+// 1 - tanh(x)^2 would lose every digit where tanh(x) is near 1.
+Symbol tanh_slope(At at, Symbol x, Symbol tanh) {
+  if (!at.is_complex) return f(kSechSquared, x);
+  const Symbol real = f(kReal, x);
+  const Symbol power = exp(where(real < 0, 2, -2) * x);
+  return where(abs(real) < 1, 1 - tanh * tanh, 4 * power / ((1 + power) * (1 + power)));
+}
+
+// A subnormal length has too few digits to divide by. At the origin the slope is 0.
+Symbol of_hypot(At at) {
+  const Symbol scale = where(at.result < 0x1p-100, 0x1p60, where(at.result > 0x1p100, 0.5, 1));
+  const Symbol length = f(kHypot, at.x() * scale, at.y() * scale);
+  return at.times(at.arguments[at.by] * scale / one_for_zero(length));
+}
+
+// clang-format off
+constexpr std::array kRows = {
+    row(kAdd, "add", kPlain, 1, []<Any T>(T x, T y) { return add(x, y); }, unchanged),
+    row(kSub, "sub", kPlain, 1, []<Number T>(T x, T y) { return scalar::sub(x, y); },
+        [](At at) { return at.by == 0 ? at.seed : -at.seed; }),
+    row(kMul, "mul", kPlain, 1, []<Any T>(T x, T y) { return mul(x, y); }, of_products),
+    row(kDiv, "div", kAsDouble, 22, []<Inexact T>(T x, T y) { return scalar::div(x, y); },
+        [](At at) { return at.by == 0 ? at.over(at.y()) : at.times(-(at.result / at.y())); }),
+    row(kFloorDiv, "floor_div", kBoolAsInt8, 200,
+        []<RealNumber T>(T x, T y) { return scalar::floor_div(x, y); }, flat),
+    row(kMod, "mod", kBoolAsInt8, 200, []<RealNumber T>(T x, T y) { return scalar::mod(x, y); },
+        [](At at) { return at.by == 0 ? at.seed : at.times(-f(kFloorDiv, at.x(), at.y())); }),
+    row(kPow, "pow", kBoolAsInt8, 200, []<Number T>(T x, T y) { return scalar::pow(x, y); },
+        of_power),
+    row(kMax, "max", kPlain, 3, []<Any T>(T x, T y) { return scalar::max(x, y); },
+        [](At at) { return of_extreme(at, kLt); }),
+    row(kMin, "min", kPlain, 3, []<Any T>(T x, T y) { return scalar::min(x, y); },
+        [](At at) { return of_extreme(at, kGt); }),
+
+    row(kLt, "lt", kPlain, 2, []<Any T>(T x, T y) { return scalar::lt(x, y); }, flat),
+    row(kLe, "le", kPlain, 2, []<Any T>(T x, T y) { return scalar::le(x, y); }, flat),
+    row(kEq, "eq", kPlain, 2, []<Any T>(T x, T y) { return x == y; }, flat),
+    row(kNe, "ne", kPlain, 2, []<Any T>(T x, T y) { return x != y; }, flat),
+    row(kGe, "ge", kPlain, 2, []<Any T>(T x, T y) { return scalar::le(y, x); }, flat),
+    row(kGt, "gt", kPlain, 2, []<Any T>(T x, T y) { return scalar::lt(y, x); }, flat),
+    row(kAnd, "and", kPlain, 1, []<Exact T>(T x, T y) -> T { return x & y; }, flat),
+    row(kOr, "or", kPlain, 1, []<Exact T>(T x, T y) -> T { return x | y; }, flat),
+    row(kXor, "xor", kPlain, 1, []<Exact T>(T x, T y) -> T { return x ^ y; }, flat),
+    row(kNot, "not", kPlain, 1, []<Exact T>(T x) -> T { return x ^ static_cast<T>(-1); }, flat),
+
+    row(kNeg, "neg", kPlain, 1, []<Number T>(T x) { return scalar::neg(x); },
+        [](At at) { return -at.seed; }),
+    row(kAbs, "abs", kPlain, 1, []<Any T>(T x) { return scalar::abs(x); },
+        [](At at) { return at.times(at.conj(f(kSign, at.x()))); }),
+    row(kSign, "sign", kPlain, 1, []<Number T>(T x) { return scalar::sign(x); }, of_sign),
+    row(kFloor, "floor", kPlain, 1, []<Real T>(T x) { return scalar::floor(x); }, flat),
+    row(kCeil, "ceil", kPlain, 1, []<Real T>(T x) { return scalar::ceil(x); }, flat),
+    row(kRound, "round", kPlain, 1, []<Any T>(T x) { return scalar::round(x); }, flat),
+    row(kRelu, "relu", kPlain, 1, []<Real T>(T x) { return scalar::max(x, T{}); },
+        [](At at) { return f(kSwitchGt0, at.x(), at.seed); }),
+    row(kConj, "conj", kBoolAsInt8, 1, []<Number T>(T x) { return scalar::conj(x); },
+        [](At at) { return at.conj(at.seed); }),
+    row(kReal, "real", kPlain, 1, []<Any T>(T x) { return scalar::real(x); }, unchanged),
+    row(kImag, "imag", kPlain, 1, []<Any T>(T x) { return scalar::imag(x); },
+        [](At at) -> Symbol {
+          if (!at.is_complex) return 0;
+          return at.is_adjoint ? at.seed * at.imaginary_unit : f(kImag, at.seed);
+        }),
+
+    row(kExp, "exp", kAsFloat, 12, []<Inexact T>(T x) { return exp(x); },
+        [](At at) { return at.times(at.result); }),
+    row(kLog, "log", kAsFloat, 22, []<Inexact T>(T x) { return log(x); },
+        [](At at) { return at.over(at.x()); }),
+    row(kLog1p, "log1p", kAsFloat, 22, []<Inexact T>(T x) { return scalar::log1p(x); },
+        [](At at) { return at.over(at.x() + 1); }),
+    row(kExpm1, "expm1", kAsFloat, 22, []<Inexact T>(T x) { return scalar::expm1(x); },
+        [](At at) { return at.times(exp(at.x())); }),
+    row(kSqrt, "sqrt", kAsFloat, 22, []<Inexact T>(T x) { return std::sqrt(x); },
+        [](At at) { return at.over(at.result + at.result); }),
+    row(kRsqrt, "rsqrt", kAsFloat, 32,
+        []<Inexact T>(T x) { return scalar::div(T{1}, std::sqrt(x)); },
+        [](At at) { return at.times((-0.5 * at.result) * (at.result * at.result)); }),
+    row(kTanh, "tanh", kAsFloat, 32, []<Inexact T>(T x) { return std::tanh(x); },
+        [](At at) { return at.times(tanh_slope(at, at.x(), at.result)); }),
+    row(kSigmoid, "sigmoid", kAsFloat, 32, []<Inexact T>(T x) { return scalar::sigmoid(x); },
+        [](At at) { return at.times(0.25 * tanh_slope(at, 0.5 * at.x(), 2 * at.result - 1)); }),
+    row(kErf, "erf", kAsFloat, 32, []<Float T>(T x) { return std::erf(x); },
+        [](At at) { return at.times(2 * inv_sqrtpi * f(kGaussian, at.x())); }),
+    row(kSin, "sin", kAsFloat, 32, []<Inexact T>(T x) { return std::sin(x); },
+        [](At at) { return at.times(f(kCos, at.x())); }),
+    row(kCos, "cos", kAsFloat, 32, []<Inexact T>(T x) { return std::cos(x); },
+        [](At at) { return at.times(-f(kSin, at.x())); }),
+
+    row(kWhere, "where", kPlain, 1, []<Any T>(bool c, T x, T y) { return c ? x : y; },
+        [](At at) -> Symbol {
+          if (at.by == 0) return 0;
+          return at.by == 1 ? where(at.x(), at.seed, 0) : where(at.x(), 0, at.seed);
+        }),
+    row(kFma3, "fma3", kPlain, 1, []<Any T>(T x, T y, T z) { return add(mul(x, y), z); },
+        [](At at) { return at.by == 2 ? at.seed : of_products(at); }),
+    row(kFma4, "fma4", kPlain, 3,
+        []<Any T>(T x, T y, T z, T w) { return add(mul(x, y), mul(z, w)); }, of_products),
+    row(kSwitchGt0, "switch_gt0", kPlain, 1, []<Real T>(T x, T y) { return x > T{} ? y : T{}; },
+        [](At at) { return at.by == 1 ? f(kSwitchGt0, at.x(), at.seed) : 0; }),
+    row(kAbsGrad, "abs_grad", kPlain, 1,
+        []<RealNumber T>(T x, T y) { return x > T{} ? y : scalar::neg(y); },
+        [](At at) { return at.by == 1 ? f(kAbsGrad, at.x(), at.seed) : 0; }),
+    row(kCondLeqMov, "cond_leq_mov", kPlain, 1,
+        []<Real T>(T x, T y, T z) { return x <= y ? z : T{}; },
+        [](At at) { return at.by == 2 ? f(kCondLeqMov, at.x(), at.y(), at.seed) : 0; }),
+
+    // The rest serve traced functions and derivatives, and are not public.
+    row(kLog2, "log2", kAsFloat, 23, []<Inexact T>(T x) { return scalar::log2(x); },
+        [](At at) { return at.times(log2e / at.x()); }),
+    row(kLog10, "log10", kAsFloat, 25, []<Inexact T>(T x) { return std::log10(x); },
+        [](At at) { return at.times(log10e / at.x()); }),
+    row(kCbrt, "cbrt", kAsFloat, 70, []<Float T>(T x) { return scalar::cbrt(x); },
+        [](At at) { return at.over(3 * (at.result * at.result)); }),
+    row(kHypot, "hypot", kAsFloat, 64, []<Float T>(T x, T y) { return std::hypot(x, y); },
+        of_hypot),
+    row(kGaussian, "gaussian", kAsFloat, 16, []<Float T>(T x) { return scalar::gaussian(x); },
+        [](At at) { return at.times(-2 * (at.x() * at.result)); }),
+    row(kSinh, "sinh", kAsFloat, 56,
+        []<Composed T>(T x) -> T {
+          const auto is_large = abs(x) > kLargeExponent;
+          const auto rise = expm1(where(is_large, abs(x) - 1, abs(x)));
+          const auto size = where(is_large, rise * kHalfE, 0.5 * (rise + rise / (rise + 1)));
+          return where(abs(x) < 0x1p-30, x, where(x < 0, -size, size));
+        },
+        [](At at) { return at.times(f(kCosh, at.x())); }),
+    row(kCosh, "cosh", kAsFloat, 42,
+        []<Composed T>(T x) -> T {
+          const auto is_large = abs(x) > kLargeExponent;
+          const auto power = exp(where(is_large, abs(x) - 1, abs(x)));
+          return power * where(is_large, kHalfE, 0.5) + 0.5 / power;
+        },
+        [](At at) { return at.times(f(kSinh, at.x())); }),
+    row(kSechSquared, "sech_squared", kAsFloat, 38,
+        []<Composed T>(T x) -> T {
+          const auto power = exp(-2 * abs(x));
+          return 4 * power / (1 + power * (2 + power));
+        },
+        [](At at) { return at.times(-2 * f(kTanh, at.x()) * at.result); }),
+    row(kLogit, "logit", kAsFloat, 72,
+        []<Composed T>(T x) -> T {
+          const auto is_small = x < 0.25;
+          const auto ratio = where(is_small, x, 2 * x - 1) / (1 - x);
+          return where(is_small, log(ratio), log1p(ratio));
+        },
+        [](At at) { return at.over(at.x() * (1 - at.x())); }),
+};
+// clang-format on
+
+constexpr bool follows_the_enum() {
+  for (size_t i = 0; i < kRows.size(); ++i) {
+    if (kRows[i].mode != static_cast<Pointwise>(i)) return false;
+  }
+  return true;
+}
+static_assert(follows_the_enum());
+
+}  // namespace
+
+std::span<const ModeRow> mode_rows() { return kRows; }
+
+}  // namespace einjit
