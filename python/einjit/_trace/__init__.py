@@ -10,6 +10,8 @@ from einjit._trace import (  # noqa: F401
     products,
     reductions,
     shaping,
+    statistics,
+    ufuncs,
 )
 from einjit._trace.derivatives import grad, jvp, value_and_grad, vjp
 from einjit._trace.jitted import Jitted, jit

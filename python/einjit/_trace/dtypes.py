@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ def is_inexact(name: str) -> bool:
     return "float" in name or is_complex(name)
 
 
-def _stand_ins(kinds: list[Kind]) -> tuple[list[Any], dict[str, str]]:
+def _stand_ins(kinds: list[Any]) -> tuple[list[Any], dict[str, str]]:
     """What NumPy is asked about in place of `kinds`, and how to read its answer."""
     stays_half = (
         "bfloat16" in kinds
@@ -53,9 +53,36 @@ def promote(kinds: Iterable[Kind]) -> str:
     return renamed.get(name, name)
 
 
+def _resolved(
+    ufunc: np.ufunc, kinds: Sequence[Kind | None], dtype: Any, places: range, **options: Any
+) -> tuple[str, ...]:
+    """`kinds` has None for an output that is not given. `dtype` fixes the loop at `places`."""
+    asked, renamed = _stand_ins(list(kinds))
+    if dtype is not None:
+        (fixed,), renamed = _stand_ins([name_of(dtype)])
+        options["signature"] = tuple(fixed if n in places else None for n in range(ufunc.nargs))
+    loop = map(name_of, ufunc.resolve_dtypes(tuple(asked), **options))
+    return tuple(renamed.get(name, name) for name in loop)
+
+
+def chosen_loop(
+    ufunc: np.ufunc,
+    kinds: Sequence[Kind | None],
+    dtype: Any = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+) -> tuple[str, ...]:
+    """The dtypes to which NumPy casts the arguments of `ufunc`, then those of its results."""
+    options = {} if signature is None else {"signature": signature}
+    return _resolved(ufunc, kinds, dtype, range(ufunc.nin, ufunc.nargs), casting=casting, **options)
+
+
 @functools.lru_cache(maxsize=1024)
 def loop_of(ufunc: np.ufunc, *kinds: Kind) -> tuple[str, ...]:
-    """The dtypes to which NumPy casts the arguments of `ufunc`, then those of its results."""
-    asked, renamed = _stand_ins(list(kinds))
-    loop = map(name_of, ufunc.resolve_dtypes((*asked, *[None] * ufunc.nout)))
-    return tuple(renamed.get(name, name) for name in loop)
+    """The loop of a call with no keywords."""
+    return chosen_loop(ufunc, (*kinds, *[None] * ufunc.nout))
+
+
+def reduction_loop(ufunc: np.ufunc, name: str, dtype: Any, out: str | None) -> str:
+    """The dtype in which `ufunc.reduce` accumulates."""
+    return _resolved(ufunc, (out, name, None), dtype, range(1), casting="unsafe", reduction=True)[0]

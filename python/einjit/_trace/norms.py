@@ -6,18 +6,25 @@ from typing import Any
 import numpy as np
 
 from einjit._trace import formulas
-from einjit._trace.reductions import axes_of, inexact, reduce, squared_magnitude
-from einjit._trace.tracer import Tracer, implements, unsupported
+from einjit._trace.reductions import axes_of, count, inexact, reduce, squared_magnitude
+from einjit._trace.rehearsal import follows
+from einjit._trace.tracer import Tracer, unsupported
 
 
-@implements(np.linalg.vector_norm)
+def _extreme(sizes: Tracer, ord: Any, axis: Any, keepdims: bool) -> Any:
+    """The largest of no sizes is 0."""
+    largest = "max" if count(sizes, axis) else "sum"
+    return reduce(largest if ord > 0 else "min", sizes, axis, keepdims)
+
+
+@follows(np.linalg.vector_norm)
 def _vector_norm(x: Tracer, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    values = inexact(x)
-    if ord == 2:
+    values, axis = inexact(x), axes_of(x, axis)
+    if ord in (2, None):
         return formulas.length(np.sum(squared_magnitude(values), axis, keepdims=keepdims))
     size = abs(values)
     if ord in (math.inf, -math.inf):
-        return reduce("max" if ord > 0 else "min", size, axis, keepdims)
+        return _extreme(size, ord, axis, keepdims)
     if ord == 0:
         return np.sum(size != 0, axis, size._dtype, keepdims=keepdims)
     if ord == 1:
@@ -27,7 +34,7 @@ def _vector_norm(x: Tracer, *, axis: Any = None, keepdims: bool = False, ord: An
     return formulas.power_flat_at(total, 1 / float(ord), (total == 0) | (total == math.inf))
 
 
-@implements(np.linalg.norm)
+@follows(np.linalg.norm)
 def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     axes = axes_of(x, axis)
     if len(axes) not in (1, 2) and not (ord is None and axis is None):
@@ -39,4 +46,4 @@ def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     if ord not in (1, -1, math.inf, -math.inf):
         raise unsupported(f"the matrix norm of order {ord!r}")
     sums = np.sum(abs(inexact(x)), axes[0 if abs(ord) == 1 else 1], keepdims=True)
-    return reduce("max" if ord > 0 else "min", sums, axes, keepdims)
+    return _extreme(sums, ord, axes, keepdims)

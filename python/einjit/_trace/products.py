@@ -1,6 +1,7 @@
 """Rules for einsum and the products that are special cases of it."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from einjit import _core, ops
 from einjit._spelling import equation_of, operand_places, spell
-from einjit._trace import dtypes
-from einjit._trace.recorder import apply, cast, lifted, promoted
-from einjit._trace.tracer import RULES, Tracer, implements, unsupported
+from einjit._trace import dtypes, ufuncs
+from einjit._trace.recorder import apply, broadcast, cast, converted, lifted, promoted
+from einjit._trace.rehearsal import follows, written
+from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, check_out, implements, unsupported
 
 # The labels of a product's core axes lie beyond those of its batch axes.
 _ROW, _SUM, _COLUMN = range(64, 67)
@@ -22,14 +24,32 @@ def _contract(
     return apply(ops.Einsum(spell(terms, output)), *promoted(*operands))
 
 
+def _einsum_dtype(
+    operands: Sequence[Tracer], out: Any, dtype: Any, casting: str, is_optimized: bool
+) -> str:
+    """`out` takes part in the promotion. With `optimize`, NumPy is laxer about it."""
+    promoting = operands if out is None or is_optimized else [*operands, out]
+    name = dtypes.promote(x._dtype for x in promoting) if dtype is None else dtypes.name_of(dtype)
+    for x in promoting:
+        dtypes.check_cast(x._dtype, name, casting, "einsum")
+    if out is not None:
+        lax = is_optimized and casting != "unsafe"
+        dtypes.check_cast(name, out._dtype, "same_kind" if lax else casting, "einsum")
+    return name
+
+
+TAKE_OUT.add(np.einsum)
+
+
 @implements(np.einsum)
 def _einsum(
     *args: Any,
+    out: Any = None,
     dtype: Any = None,
-    casting: str = "safe",
+    casting: Any = "safe",
     precision: str = "default",
     order: Any = "K",
-    optimize: Any = True,
+    optimize: Any = False,
     gopt_level: Any = None,
     memory_limit: int | None = None,
 ) -> Tracer:
@@ -38,19 +58,25 @@ def _einsum(
         raise ValueError(f"precision must be 'default' or 'highest', not {precision!r}")
     if memory_limit is not None:
         raise unsupported("einsum with memory_limit=")
+    check_out(out, "einsum")
+    np.empty(0).astype(float, order, casting)  # Refuses what is no order or no rule.
     equation, operands = equation_of(args), lifted(*args[operand_places(args)])
-    _core.label_extents(
-        equation, [x.shape for x in operands]
-    )  # Its errors quote the user's labels.
+    _core.label_extents(equation, [x.shape for x in operands])  # Its errors quote these labels.
     terms, output = _core.bind_equation(equation, [x.ndim for x in operands])
-    if len(terms) == 1 and dtype is None and output and set(terms[0]) == set(output):
-        return _rearranged(operands[0], terms[0], output)
-    name = dtypes.promote(x._dtype for x in operands) if dtype is None else dtypes.name_of(dtype)
-    for x in operands:
-        dtypes.check_cast(x._dtype, name, casting, "einsum")
+    if len(terms) == 1 and out is None and set(terms[0]) == set(output):
+        return _rearranged(operands[0], terms[0], output) if output else operands[0][()]
+    name = _einsum_dtype(operands, out, dtype, casting, bool(optimize))
     wide = precision == "highest" and dtypes.is_inexact(name)
     computed = dtypes.promote([name, "float64"]) if wide else name
-    return cast(_contract([cast(cast(x, name), computed) for x in operands], terms, output), name)
+    result = cast(_contract([cast(cast(x, name), computed) for x in operands], terms, output), name)
+    return result if out is None else written(out, _repeated(result, out), "einsum")
+
+
+def _repeated(result: Tracer, out: Tracer) -> Tracer:
+    """`result` with its axes of extent 1 repeated along those of `out`, if that makes it fit."""
+    pairs = zip(result.shape, out.shape, strict=False)
+    fits = result.ndim == out.ndim and all(given in (1, held) for given, held in pairs)
+    return broadcast(result, out.shape) if fits else result
 
 
 def _rearranged(x: Tracer, term: list[int], output: list[int]) -> Any:
@@ -69,8 +95,7 @@ def _check_extents(name: str, a: Tracer, axis_a: int, b: Tracer, axis_b: int) ->
         )
 
 
-@implements(np.tensordot, np.linalg.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2, *, name: str = "tensordot") -> Any:
+def _tensordot(a: Any, b: Any, axes: Any, name: str = "tensordot") -> Any:
     x, y = lifted(a, b)
     left, right = axes if np.iterable(axes) else (tuple(range(-axes, 0)), tuple(range(axes)))
     left, right = normalize_axis_tuple(left, x.ndim), normalize_axis_tuple(right, y.ndim)
@@ -84,9 +109,12 @@ def _tensordot(a: Any, b: Any, axes: Any = 2, *, name: str = "tensordot") -> Any
     return _contract((x, y), (range(x.ndim), labels), output)
 
 
-def _batched(name: str, a: Any, b: Any, x_core: Sequence[int], y_core: Sequence[int]) -> Any:
+follows(np.tensordot)(lambda a, b, axes=2: _tensordot(a, b, axes))
+follows(np.linalg.tensordot)(lambda x1, x2, *, axes=2: _tensordot(x1, x2, axes))
+
+
+def _batched(name: str, x: Tracer, y: Tracer, x_core: Sequence[int], y_core: Sequence[int]) -> Any:
     """A product over broadcast batch axes."""
-    x, y = lifted(a, b)
     x_batch, y_batch = x.ndim - len(x_core), y.ndim - len(y_core)
     if min(x_batch, y_batch) < 0:
         raise ValueError(f"{name}: operands of shapes {x.shape} and {y.shape} have too few axes")
@@ -96,50 +124,109 @@ def _batched(name: str, a: Any, b: Any, x_core: Sequence[int], y_core: Sequence[
     return _contract((x, y), terms, [*range(batch), *(n for n in (*x_core, *y_core) if n != _SUM)])
 
 
-@implements(np.matmul, np.linalg.matmul)
-def _matmul(a: Any, b: Any, *, dtype: Any = None) -> Any:
-    x, y = (x if dtype is None else x.astype(dtype) for x in lifted(a, b))
-    x_core, y_core = [_ROW] * (x.ndim > 1) + [_SUM], [_SUM] + [_COLUMN] * (y.ndim > 1)
-    return _batched("matmul", x, y, x_core, y_core)
-
-
 def _conjugate(x: Any) -> Any:
     return np.conjugate(x) if dtypes.is_complex(x._dtype) else x
 
 
-@implements(np.vecdot, np.linalg.vecdot)
-def _vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
-    x, y = (RULES[np.moveaxis](x, axis, -1) for x in lifted(a, b))
-    return _batched("vecdot", _conjugate(x), y, [_SUM], [_SUM])
+def _core_places(axes: Any, axis: Any, counts: Sequence[int]) -> list[Any]:
+    """Where the core axes of each operand and of the result are, by a generalised ufunc's rules."""
+    places = [range(-count, 0) for count in counts]
+    if axis is not None:
+        return [[axis] * count for count in counts]
+    return places if axes is None else [*axes, *places[len(axes) :]]
 
 
-@implements(np.dot)
-def _dot(a: Any, b: Any) -> Any:
+def _generalised(name: str, has_rows: bool, has_columns: bool) -> Callable[..., Any]:
+    def rule(
+        args: Sequence[Any],
+        loop: Sequence[str],
+        axes: Any = None,
+        axis: Any = None,
+        keepdims: bool = False,
+        out_shape: Sequence[int] | None = None,
+    ) -> Any:
+        x, y = converted(args, loop)
+        is_matmul = has_rows and has_columns
+        rows = [_ROW] * (has_rows and (x.ndim > 1 or not is_matmul))
+        columns = [_COLUMN] * (has_columns and (y.ndim > 1 or not is_matmul))
+        counts = len(rows) + 1, len(columns) + 1, len(rows) + len(columns) + keepdims
+        x_places, y_places, places = _core_places(axes, axis, counts)
+        if axes is not None or axis is not None:
+            x = RULES[np.moveaxis](x, x_places, range(-counts[0], 0))
+            y = RULES[np.moveaxis](y, y_places, range(-counts[1], 0))
+        result = _batched(
+            name, x if has_rows else _conjugate(x), y, [*rows, _SUM], [_SUM, *columns]
+        )
+        result = result[..., None] if keepdims else result
+        if out_shape is not None:
+            result = _batch_repeated(name, result, out_shape, places)
+        if axes is not None or axis is not None:
+            result = np.moveaxis(result, range(-counts[2], 0), places)
+        return result
+
+    return rule
+
+
+def _batch_repeated(name: str, result: Tracer, out_shape: Sequence[int], places: Any) -> Tracer:
+    """`out` may have more batch axes than the result, but its core axes must be the same."""
+    core = normalize_axis_tuple(places, len(out_shape))
+    shape = (
+        *(n for axis, n in enumerate(out_shape) if axis not in core),
+        *(out_shape[n] for n in core),
+    )
+    is_same_core = result.shape[result.ndim - len(core) :] == shape[len(shape) - len(core) :]
+    if not is_same_core or np.broadcast_shapes(result.shape, shape) != shape:
+        raise ValueError(f"{name}: out has shape {out_shape}, but the result {result.shape}")
+    return broadcast(result, shape)
+
+
+ufuncs.SPECIAL.update(
+    (getattr(np, name), _generalised(name, *axes))
+    for name, axes in {
+        "matmul": (True, True),
+        "matvec": (True, False),
+        "vecmat": (False, True),
+        "vecdot": (False, False),
+    }.items()
+    if hasattr(np, name)
+)
+RULES[np.linalg.matmul] = lambda x1, x2: np.matmul(x1, x2)
+RULES[np.linalg.vecdot] = lambda x1, x2, *, axis=-1: ufuncs.call(np.vecdot, (x1, x2), axis=axis)
+
+
+@follows(np.dot)
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = lifted(a, b)
     if not x.ndim or not y.ndim:
         return x * y
-    return _tensordot(x, y, (-1, max(y.ndim - 2, 0)), name="dot")
+    return _tensordot(x, y, (-1, max(y.ndim - 2, 0)), "dot")
 
 
-@implements(np.inner)
+@follows(np.inner)
 def _inner(a: Any, b: Any) -> Any:
     x, y = lifted(a, b)
-    return _tensordot(x, y, (-1, -1), name="inner") if x.ndim and y.ndim else x * y
+    return _tensordot(x, y, (-1, -1), "inner") if x.ndim and y.ndim else x * y
 
 
-@implements(np.vdot)
+@follows(np.vdot)
 def _vdot(a: Any, b: Any) -> Any:
     x, y = lifted(a, b)
-    return _tensordot(_conjugate(x).ravel(), y.ravel(), 1, name="vdot")
+    return _tensordot(_conjugate(x).ravel(), y.ravel(), 1, "vdot")
 
 
-@implements(np.outer, np.linalg.outer)
-def _outer(a: Any, b: Any) -> Any:
+TAKE_OUT.add(np.outer)
+
+
+@implements(np.outer)
+def _outer(a: Any, b: Any, out: Any = None) -> Any:
     x, y = lifted(a, b)
-    return x.ravel()[:, None] * y.ravel()
+    return np.multiply(x.ravel()[:, None], y.ravel(), out)
 
 
-@implements(np.kron)
+follows(np.linalg.outer)(lambda x1, x2: _outer(x1, x2))
+
+
+@follows(np.kron)
 def _kron(a: Any, b: Any) -> Any:
     x, y = lifted(a, b)
     ndim = max(x.ndim, y.ndim)
@@ -149,25 +236,24 @@ def _kron(a: Any, b: Any) -> Any:
     return (left * right).reshape([outer * inner for outer, inner in pairs])
 
 
-@implements(np.cross, np.linalg.cross)
-def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
-    x, y = (RULES[np.moveaxis](x, axis, -1) for x in lifted(a, b))
+@implements(np.cross)
+def _cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = map(RULES[np.moveaxis], promoted(*lifted(a, b)), (axisa, axisb), (-1, -1))
+    if {x.shape[-1], y.shape[-1]} - {2, 3}:
+        raise ValueError(f"cross takes vectors of length 3, not {x.shape[-1]} and {y.shape[-1]}")
     if x.shape[-1] != 3 or y.shape[-1] != 3:
-        raise unsupported("a cross product of vectors whose length is not 3")
+        raise unsupported("a cross product of vectors of length 2")
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return np.stack(parts, axis)
+    return np.stack(parts, axisc)
 
 
-@implements(np.linalg.multi_dot)
-def _multi_dot(arrays: Sequence[Any]) -> Any:
-    result, *others = lifted(*arrays)
-    for other in others:
-        result = _dot(result, other)
-    return result
+RULES[np.linalg.cross] = lambda x1, x2, *, axis=-1: _cross(x1, x2, axis, axis, axis)
 
 
-if hasattr(np, "matvec"):
-    RULES[np.matvec] = lambda a, b: _batched("matvec", a, b, [_ROW, _SUM], [_SUM])
-    RULES[np.vecmat] = lambda a, b: _batched(
-        "vecmat", _conjugate(lifted(a, b)[0]), b, [_SUM], [_SUM, _COLUMN]
-    )
+@follows(np.linalg.multi_dot)
+def _multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
+    return functools.reduce(_dot, lifted(*arrays))

@@ -15,6 +15,8 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 # How each NumPy function is recorded.
 RULES: dict[Any, Callable[..., Any]] = {}
+# The functions whose rules see to `out` themselves.
+TAKE_OUT: set[Any] = set()
 
 
 def implements(*functions: Any) -> Callable[[_Rule], _Rule]:
@@ -121,11 +123,8 @@ class Tracer(Stored):
         return results
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
-        (out, *others) = keywords.pop("out", (None,))
-        if others:
-            raise unsupported(f"numpy.{ufunc.__name__} with out=")
         since = next(moments)
-        result = _deliver(RULES[np.ufunc](ufunc, method, *args, **keywords), out, ufunc.__name__)
+        result = RULES[np.ufunc](ufunc, method, *args, **keywords)
         return _placed(result, since, getattr(ufunc, method), args, keywords)
 
     def __array_function__(
@@ -134,7 +133,7 @@ class Tracer(Stored):
         if function not in RULES:
             raise unsupported(f"{function.__module__}.{function.__name__}")
         keywords = dict(keywords)
-        out = keywords.pop("out", None)
+        out = None if function in TAKE_OUT else keywords.pop("out", None)
         since = next(moments)
         result = _deliver(RULES[function](*args, **keywords), out, function.__name__)
         args = [x.copy() if type(x) is list else x for x in args]  # The caller may reuse a list.
@@ -310,12 +309,14 @@ class Tracer(Stored):
     __abs__, __invert__ = _forward(np.absolute), _forward(np.invert)
 
 
-def _deliver(result: Any, out: Any, action: str) -> Any:
-    if out is None:
-        return result
-    if not isinstance(out, Tracer):
+def check_out(out: Any, action: str) -> None:
+    if not (out is None or isinstance(out, Tracer)):
         raise TypeError(
             f"{action} cannot write a traced value into a NumPy array; write `a = a + b` for "
             "`a += b`, or make the array with np.zeros_like(traced, shape=...)"
         )
-    return out._store(result, action)
+
+
+def _deliver(result: Any, out: Any, action: str) -> Any:
+    check_out(out, action)
+    return result if out is None else out._store(result, action)

@@ -1,0 +1,128 @@
+"""Rules for means and variances."""
+
+from typing import Any
+
+import numpy as np
+
+from einjit._trace import dtypes, formulas
+from einjit._trace.recorder import as_array, broadcast, cast, lifted, shuffle
+from einjit._trace.reductions import axes_of, count, fold, inexact, mask_of, squared_magnitude
+from einjit._trace.rehearsal import follows
+from einjit._trace.tracer import Tracer, unsupported
+
+
+def _divided_sum(
+    x: Tracer, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any, ddof: Any = 0
+) -> Any:
+    """The sum over the count less `ddof`. Neither need fit a half type."""
+    name = dtypes.reduction_loop(np.add, x._dtype, dtype, None if out is None else out._dtype)
+    wide = "float32" if name.endswith("float16") else name
+    total = fold(np.add, cast(x, name), axis, wide, None, keepdims, None, where)
+    if out is not None:  # NumPy divides the sum where it has stored it.
+        name = out._dtype
+        total = total if name.endswith("float16") else cast(total, name)
+    if where is True:
+        return cast(total / max(count(x, axis) - float(ddof), 0), name)
+    counted = "float32" if total._dtype in ("float32", "complex64") else "float64"
+    counts = fold(np.add, mask_of(x, where), axis, counted, None, keepdims)
+    return cast(total / np.maximum(counts - float(ddof), 0), name)
+
+
+def _summed_in(x: Tracer, dtype: Any) -> Any:
+    return "float64" if dtype is None and not dtypes.is_inexact(x._dtype) else dtype
+
+
+@follows(np.mean)
+def _mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    (x,) = lifted(a)
+    return _divided_sum(x, axis, _summed_in(x, dtype), out, keepdims, where)
+
+
+@follows(np.nanmean)
+def _nanmean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    (x,) = lifted(a)
+    if dtypes.is_inexact(x._dtype):
+        where = x == x if where is True else (x == x) & mask_of(x, where)
+    return _mean(x, axis, dtype, out, keepdims, where=where)
+
+
+def _spread(is_root: bool) -> Any:
+    def rule(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: Any = None,
+    ) -> Any:
+        (x,) = lifted(a)
+        dtype = _summed_in(x, dtype)
+        deviation = x - (_divided_sum(x, axis, dtype, None, True, where) if mean is None else mean)
+        is_complex = dtypes.is_complex(deviation._dtype) and mean is not None
+        if deviation.shape != x.shape or (is_complex and not dtypes.is_complex(x._dtype)):
+            raise unsupported(f"a variance of {x!r} about a mean of more elements or parts")
+        if where is not True:  # A NaN that is left out must not reach the gradient.
+            deviation = np.where(mask_of(deviation, where), deviation, 0)
+        ddof = ddof if correction is None else correction
+        squares = squared_magnitude(deviation)
+        variance = _divided_sum(squares, axis, dtype, out, keepdims, where, ddof)
+        return formulas.length(variance) if is_root else variance
+
+    return rule
+
+
+follows(np.var)(_spread(is_root=False))
+follows(np.std)(_spread(is_root=True))
+
+
+def _aligned_weights(x: Tracer, w: Tracer, axis: Any) -> Tracer:
+    if w.shape == x.shape:
+        return w
+    if axis is None:
+        raise TypeError(f"weights of shape {w.shape} for an array of shape {x.shape} need an axis")
+    axes = axes_of(x, axis)
+    if w.shape != tuple(x.shape[n] for n in axes):
+        raise ValueError(f"weights of shape {w.shape} do not match {x.shape} along axis {axis}")
+    return shuffle(w, [axes.index(n) if n in axes else -1 for n in range(x.ndim)])
+
+
+def _check_known_weights(weights: Any, x: Tracer, axis: Any) -> None:
+    axes = axes_of(x, axis) if weights.shape == x.shape else None
+    if isinstance(weights, np.ndarray) and np.any(weights.sum(axes) == 0):
+        raise ZeroDivisionError("the weights of an average sum to zero")
+
+
+@follows(np.average)
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    x, w = lifted(a, a if weights is None else weights)
+    if weights is None:
+        average = _mean(x, axis, keepdims=keepdims)
+        total = x._recorder.constant(count(x, axis), average._dtype)
+    else:
+        w = cast(_aligned_weights(x, w, axis), dtypes.promote([inexact(x)._dtype, w._dtype]))
+        _check_known_weights(as_array(weights), x, axis)
+        total = fold(np.add, w, axis, keepdims=keepdims)
+        average = fold(np.add, x * w, axis, keepdims=keepdims) / total
+    return (average, broadcast(total, average.shape).copy()) if returned else average
