@@ -22,6 +22,8 @@ def dtype_name(dtype: Any) -> str:
     """The name of a NumPy or PyTorch dtype, or of anything that `numpy.dtype` takes."""
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, type) and issubclass(dtype, np.dtype):  # As np.dtypes.Float32DType.
+        dtype = dtype.type
     name = dtype if isinstance(dtype, str) and dtype in DTYPE_NAMES else np.dtype(dtype).name
     if name not in DTYPE_NAMES:
         raise TypeError(f"dtype {name} is not supported; use one of {', '.join(DTYPE_NAMES)}")

@@ -124,7 +124,8 @@ class Call:
             values = values + 1j * self._rng.choice([0, 1, -4], shape)
         elif dtype.kind == "f" and self.function not in BY_BLAS and self._rng.random() < 0.2:
             values = np.where(values == 2, self._pick([np.nan, np.inf]), values)
-        self.arrays.append(np.array(abs(values) if dtype.kind == "u" else values).astype(dtype))
+        array = np.array(abs(values) if dtype.kind == "u" else values).astype(dtype)
+        self.arrays.append(array[()] if self._rng.random() < 0.3 else array)
         return Argument(len(self.arrays) - 1)
 
     def _operand(self):

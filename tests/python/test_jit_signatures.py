@@ -104,6 +104,7 @@ SMALL = np.full(4, 100, "int8")
         (lambda x: np.isnan(x[0], dtype=bool), X, [False, True, False]),
         (lambda x: np.logical_not(x[1] / 16, dtype=bool), X, [False, True, False]),
         (lambda x: np.less(x[0], 1.9, signature="ll->?", casting="unsafe")[0], X[:, ::2], False),
+        (lambda i: np.add(i, i, dtype=np.dtypes.Int64DType)[0], SMALL, 200),
         (lambda i: np.add(i, i, dtype="i2")[0], SMALL, np.int16(200)),
         (lambda i: np.sum(i, out=np.zeros_like(i, "f4", shape=())), SMALL, np.float32(400)),
         (lambda i: np.einsum("i,i", i, i, out=np.zeros_like(i, int, shape=())), SMALL, 40000),
@@ -119,6 +120,7 @@ SMALL = np.full(4, 100, "int8")
         (lambda x: np.vecdot(x[:, ::2], x[:, ::2], axis=0, keepdims=True), X, [[18.25, 68]]),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_keywords_give_these_values(function, argument, expected):
     assert_array_equal(einjit.jit(function)(argument.copy()), expected, strict=True)
 

@@ -85,4 +85,9 @@ def loop_of(ufunc: np.ufunc, *kinds: Kind) -> tuple[str, ...]:
 
 def reduction_loop(ufunc: np.ufunc, name: str, dtype: Any, out: str | None) -> str:
     """The dtype in which `ufunc.reduce` accumulates."""
+    return _reduction_loop(ufunc, name, None if dtype is None else name_of(dtype), out)
+
+
+@functools.lru_cache(maxsize=256)
+def _reduction_loop(ufunc: np.ufunc, name: str, dtype: str | None, out: str | None) -> str:
     return _resolved(ufunc, (out, name, None), dtype, range(1), casting="unsafe", reduction=True)[0]

@@ -6,9 +6,8 @@ Extents are for the rules to check.
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +20,7 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 # NumPy's names for the parameters that take an array, and a sequence of arrays.
 _ARRAYS = {"a", "b", "x", "x1", "x2", "array", "out", "where", "weights", "mean", "default"}
 _ARRAYS |= {"a_min", "a_max", "min", "max", "rtol", "atol", "nan", "posinf", "neginf"}
-_SEQUENCES = {"arrays", "condlist", "choicelist", "outs"}
+_SEQUENCES = {"arrays", "condlist", "choicelist"}
 OMITTED: Any = np._NoValue  # type: ignore[attr-defined]
 
 
@@ -35,22 +34,54 @@ def _numpy_name(name: str) -> str:
     return name
 
 
+class _Ones(NamedTuple):
+    """Describes an array of ones."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    form: type  # A list, which NumPy converts more freely, a scalar or an array.
+
+    def made(self) -> Any:
+        ones = np.ones(self.shape, self.dtype)
+        return ones.tolist() if self.form is list else ones[()] if self.form is np.generic else ones
+
+
+# Those whose equal values NumPy treats alike.
+_KEYED_TYPES = {_Ones, bool, int, float, str, type, type(None), type(OMITTED)}
+
+
 def _miniature(value: Any) -> Any:
-    if value is None or value is OMITTED or np.isscalar(value):
+    if value is None or value is OMITTED or (type(value) is not Tracer and np.isscalar(value)):
         return value
     array = as_array(value)
-    ones = np.ones([min(extent, 1) for extent in array.shape], _numpy_name(dtype_of(array)))
-    if isinstance(value, list | tuple) and not isinstance(array, Tracer) and ones.size:
-        return ones.tolist()  # NumPy converts a list more freely than an array.
-    return ones[()] if isinstance(value, Tracer) and value._is_scalar else ones
+    form: type = np.generic if isinstance(value, Tracer) and value._is_scalar else np.ndarray
+    if isinstance(value, list | tuple) and isinstance(array, np.ndarray) and array.size:
+        form = list
+    return _Ones(tuple([min(n, 1) for n in array.shape]), _numpy_name(dtype_of(array)), form)
 
 
 def _stand_in(name: str, value: Any) -> Any:
-    if name in _SEQUENCES:
+    if name in _SEQUENCES or (name == "out" and type(value) is tuple):
         return tuple(map(_miniature, value))
+    if name in ("ddof", "correction") and value is not OMITTED:
+        # Of one element, a whole degree of freedom would draw a warning.
+        return 0.5 if isinstance(value, Tracer) or value else 0
     if name == "dtype" and value is not None:
-        return _numpy_name(dtypes.name_of(value))
+        known = _numpy_name(dtypes.name_of(value))
+        return known if type(value).__module__ == "torch" else value
     return _miniature(value) if name in _ARRAYS or isinstance(value, Tracer) else value
+
+
+def _made(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_made, value))
+    return value.made() if type(value) is _Ones else value
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _result(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*_made(args), **{name: _made(value) for name, value in keywords.items()})
 
 
 def rehearse(
@@ -62,15 +93,11 @@ def rehearse(
     """NumPy's result, or None if it cannot be asked. `names` are the positional parameters'."""
     try:
         args = list(map(_stand_in, names, args))
-        keywords = {
-            name: _stand_in("outs" if name == "out" and type(value) is tuple else name, value)
-            for name, value in keywords.items()
-        }
+        keywords = {name: _stand_in(name, value) for name, value in keywords.items()}
     except _NoSuchDtype:
         return None
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        return function(*args, **keywords)
+    is_keyed = _KEYED_TYPES.issuperset(map(type, (*args, *keywords.values())))
+    return (_result if is_keyed else _result.__wrapped__)(function, *args, **keywords)
 
 
 def _like(result: Any, example: Any) -> Any:

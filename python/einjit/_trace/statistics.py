@@ -11,21 +11,24 @@ from einjit._trace.rehearsal import follows
 from einjit._trace.tracer import Tracer, unsupported
 
 
+def _counts(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
+    if where is True:
+        return count(x, axis)
+    is_single = x._dtype.endswith("float16") or x._dtype in ("float32", "complex64")
+    return fold(np.add, mask_of(x, where), axis, "f4" if is_single else "f8", None, keepdims)
+
+
 def _divided_sum(
-    x: Tracer, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any, ddof: Any = 0
+    x: Tracer, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any, divisor: Any
 ) -> Any:
-    """The sum over the count less `ddof`. Neither need fit a half type."""
+    """Neither the sum nor the divisor need fit a half type."""
     name = dtypes.reduction_loop(np.add, x._dtype, dtype, None if out is None else out._dtype)
     wide = "float32" if name.endswith("float16") else name
     total = fold(np.add, cast(x, name), axis, wide, None, keepdims, None, where)
     if out is not None:  # NumPy divides the sum where it has stored it.
         name = out._dtype
         total = total if name.endswith("float16") else cast(total, name)
-    if where is True:
-        return cast(total / max(count(x, axis) - float(ddof), 0), name)
-    counted = "float32" if total._dtype in ("float32", "complex64") else "float64"
-    counts = fold(np.add, mask_of(x, where), axis, counted, None, keepdims)
-    return cast(total / np.maximum(counts - float(ddof), 0), name)
+    return cast(total / divisor, name)
 
 
 def _summed_in(x: Tracer, dtype: Any) -> Any:
@@ -43,7 +46,8 @@ def _mean(
     where: Any = True,
 ) -> Any:
     (x,) = lifted(a)
-    return _divided_sum(x, axis, _summed_in(x, dtype), out, keepdims, where)
+    counts = _counts(x, axis, keepdims, where) * 1.0
+    return _divided_sum(x, axis, _summed_in(x, dtype), out, keepdims, where, counts)
 
 
 @follows(np.nanmean)
@@ -77,15 +81,20 @@ def _spread(is_root: bool) -> Any:
     ) -> Any:
         (x,) = lifted(a)
         dtype = _summed_in(x, dtype)
-        deviation = x - (_divided_sum(x, axis, dtype, None, True, where) if mean is None else mean)
-        is_complex = dtypes.is_complex(deviation._dtype) and mean is not None
-        if deviation.shape != x.shape or (is_complex and not dtypes.is_complex(x._dtype)):
-            raise unsupported(f"a variance of {x!r} about a mean of more elements or parts")
+        if mean is None:
+            mean = _mean(x, axis, dtype, keepdims=True, where=where)
+        elif np.iscomplexobj(mean) and not dtypes.is_complex(x._dtype):
+            raise unsupported("a variance of real values about a complex mean")
+        deviation = x - mean
         if where is not True:  # A NaN that is left out must not reach the gradient.
             deviation = np.where(mask_of(deviation, where), deviation, 0)
         ddof = ddof if correction is None else correction
+        freedom = _counts(x, axis, keepdims, where) - (
+            ddof if isinstance(ddof, Tracer) else float(ddof)
+        )
+        freedom = np.maximum(freedom, 0) if isinstance(freedom, Tracer) else max(freedom, 0.0)
         squares = squared_magnitude(deviation)
-        variance = _divided_sum(squares, axis, dtype, out, keepdims, where, ddof)
+        variance = _divided_sum(squares, axis, dtype, out, keepdims, where, freedom)
         return formulas.length(variance) if is_root else variance
 
     return rule
