@@ -17,18 +17,11 @@ MODULES = {
 }
 
 
-def nodes_that_run(node):
-    yield node
-    if not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
-        for child in ast.iter_child_nodes(node):
-            yield from nodes_that_run(child)
-
-
 def names_imported(module):
     """By any statement, however nested, or by a call of `import_module`."""
     path = MODULES[module]
     package = module.split(".")[: None if path.stem == "__init__" else -1]
-    for node in nodes_that_run(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
