@@ -61,14 +61,14 @@ def _stand_in(storages: dict[Any, torch.Tensor], shape: Any, dtype: Any, *place:
     return storage.view(dtype).as_strided(shape, strides, offset)
 
 
-def _publish_trace(jitted: Jitted, structure: tree.Structure, *leaves: Any) -> str:
+def _publish_trace(jitted: Jitted, structure: tree.CallStructure, *leaves: Any) -> str:
     """Leaves the trace in a new attribute, since the compiler takes only literals as constants.
 
     A tuple among `leaves` describes a tensor.
     """
     storages: dict[Any, torch.Tensor] = {}
     values = [_stand_in(storages, *x) if type(x) is tuple else x for x in leaves]
-    traced, _ = jitted._traced_for(*tree.unflatten(structure, values))
+    traced, _ = jitted._traced_for(*tree.unflatten_call(structure, values, []))
     captured = tuple(map(from_array, traced.captured))
     name = f"_compiled_{next(_numbers)}"
     assumes = traced.assumptions is not None
@@ -78,8 +78,8 @@ def _publish_trace(jitted: Jitted, structure: tree.Structure, *leaves: Any) -> s
 
 def _call_jitted(self: Jitted, /, *args: Any, **keywords: Any) -> Any:
     seen: tree.Seen = {}
-    leaves, structure = tree.flatten((args, keywords), seen)
-    given = leaves + [container for _, container in seen.values()]
+    leaves, structure = tree.flatten_call(args, keywords, seen)
+    given = tree.with_containers(leaves, seen)
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
     name = _publish_trace(self, structure, *[_specialized(x) for x in leaves])
     text, recipe, captured, depends_on_memory = getattr(self, name)

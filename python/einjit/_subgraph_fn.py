@@ -18,7 +18,7 @@ _SLICES = {"[?:]": (0, True, False, False, False), "[:?]": (0, False, True, Fals
 def user_line() -> str:
     """Where the innermost code outside einjit stands, with its text."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "einjit":
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("einjit."):
         frame = frame.f_back
     file, line = frame.f_code.co_filename, frame.f_lineno
     text = linecache.getline(file, line).strip()

@@ -13,6 +13,9 @@ from einjit._trace.recorder import apply, broadcast
 from einjit._trace.tracer import Tracer
 from einjit._trace.views import Reshape, Selection
 
+# With more arrays written than this, sorting by address beats comparing each with all others.
+_MAX_PAIRWISE = 8
+
 
 def _owner(array: Any) -> int | None:
     """Arrays can overlap only if this is equal. Finding it needs no layout."""
@@ -45,22 +48,16 @@ def overlapping(arrays: Sequence[Any], written: Collection[int]) -> list[dict[in
 
 def _are_apart(arrays: Sequence[Any], written: Collection[int]) -> bool:
     """A quick test for plain arrays. False means that they need a closer look."""
-    owners = set()
     for array in arrays:
         if type(array) is not np.ndarray:
             return False
-        owner = array if array.base is None else array.base
-        if type(owner) is np.ndarray and owner.base is None:
-            owners.add(id(owner))
-    return len(owners) == len(arrays) or (
-        len(written) < 16
-        and not any(
-            np.shares_memory(arrays[place], other)
-            for place in written
-            for n, other in enumerate(arrays)
-            if n != place
-        )
-    )
+    if len(written) > _MAX_PAIRWISE:
+        return all(x.base is None for x in arrays) and len(set(map(id, arrays))) == len(arrays)
+    for place in written:
+        for other, array in enumerate(arrays):
+            if other != place and np.shares_memory(arrays[place], array):
+                return False
+    return True
 
 
 def sharing(arrays: Sequence[Any], written: Collection[int]) -> list[Any]:

@@ -35,7 +35,7 @@ class Call:
         self.given: list[Any] = []  # The arguments' leaves, and then their mutable containers.
         self._name = name
         self._stand_ins: list[Any] = []  # What the function gets for each.
-        self._watch = Watch((), (), arrays=False)
+        self._watch = Watch()
 
     def __enter__(self) -> "Call":
         self.recorder.__enter__()
@@ -53,19 +53,22 @@ class Call:
         leaves, structure = tree.flatten(value)
         return tree.unflatten(structure, [self._tracer(x, is_private=True) for x in leaves])
 
-    def shared(self, value: Any, is_traced: Callable[[Any], bool]) -> Any:
-        """`value` with tracers for some leaves. Changes to it reach the caller."""
+    def shared(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], is_traced: Callable[[Any], bool]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments with tracers for some leaves. Changes to them reach the caller."""
         seen: tree.Seen = {}
-        leaves, structure = tree.flatten(value, seen)
+        leaves, structure = tree.flatten_call(args, keywords, seen)
         stand_ins = [self._tracer(x, is_private=False) if is_traced(x) else x for x in leaves]
-        containers = [container for _, container in seen.values()]
-        self.given = leaves + containers
-        if self.recorder.freezes or any(isinstance(x, Tracer) for x in stand_ins):
+        self.given = tree.with_containers(leaves, seen)
+        containers = self.given[len(leaves) :]
+        untraced = [x for x in stand_ins if type(x) is not Tracer]
+        if self.recorder.freezes or len(untraced) < len(leaves):
             containers = []
-            value = tree.unflatten(structure, stand_ins, containers)
+            args, keywords = tree.unflatten_call(structure, stand_ins, containers)
         self._stand_ins = stand_ins + containers
-        self._watch = Watch(containers, stand_ins, arrays=self.recorder.freezes)
-        return value
+        self._watch.add(containers, untraced, arrays=self.recorder.freezes)
+        return args, keywords
 
     def _tracer(self, leaf: Any, *, is_private: bool) -> Tracer:
         return self.parameters.add(as_array(leaf), is_scalar=is_scalar(leaf), is_private=is_private)
@@ -111,10 +114,10 @@ class _Describer:
         if self._watch.has_written_arrays() or any(map(self._is_outside_signature, changes)):
             self._recorder.is_reusable = False  # The function may have read what it changed.
         seen: tree.Seen = {}
-        stored = tuple((x.container, *x.children) for x in changes)
-        stored_leaves, changed = tree.flatten(stored, seen, self._opens_stored)
+        stored = tuple([(x.container, *x.children) for x in changes])
+        kept, changed = tree.flatten(stored, seen, self._opens_stored) if changes else ([], None)
         leaves, structure = tree.flatten(result, seen, self._opens)
-        sources = [*map(self._stored_source, stored_leaves), *map(self._source, leaves)]
+        sources = [*map(self._stored_source, kept), *map(self._source, leaves)]
         labels = tuple(x.labels for x in changes)
         return (self._written, labels, changed, structure, tuple(sources)), self._outputs
 
@@ -122,7 +125,7 @@ class _Describer:
         return id(change.container) not in self._given or not tree.is_container(change.container)
 
     def _opens(self, value: Any) -> bool:
-        if _is_output(value) or (id(value) in self._given and value is not None):
+        if value is None or type(value) is Tracer or id(value) in self._given or _is_output(value):
             return False
         if tree.is_container(value) or type(value) is set:
             return self._recorder.is_reusable or value not in self._watch or type(value) is tuple

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from einjit import _operands
 from einjit._trace import footprints
-from einjit._trace.footprints import Footprint
+from einjit._trace.footprints import Footprint, is_tensor
 
 _DESCRIPTIONS = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides"}
 _DESCRIBERS = {"len", "shape", "ndim", "zeros_like", "ones_like", "empty_like"}
@@ -23,22 +22,26 @@ _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"einjit", "numpy", "scipy
 
 class Capture(NamedTuple):
     owner: "weakref.ref[Any]"  # Once that is gone, the addresses may be another array's.
-    footprint: Footprint
-
-
-def _is_tensor(value: Any) -> bool:
-    return _operands.any_instance((value,), "torch", "Tensor")
+    part: Footprint | None  # None for all of the owner.
 
 
 def capture_of(array: Any) -> Capture:
+    if type(array) is np.ndarray and array.base is None:
+        return Capture(weakref.ref(array), None)
     footprint, owner = footprints.of_array(array), array
     while isinstance(owner, np.ndarray) and (
-        isinstance(owner.base, np.ndarray) or _is_tensor(owner.base)
+        isinstance(owner.base, np.ndarray) or is_tensor(owner.base)
     ):
         owner = owner.base
-    if _is_tensor(owner) and footprint.space == footprints.PROCESS:
+    if is_tensor(owner) and footprint.space == footprints.PROCESS:
         owner = owner.untyped_storage()
     return Capture(weakref.ref(owner), footprint)
+
+
+def distinct(captures: Iterable[Capture]) -> list[Capture]:
+    """Those whose memory still exists, once each."""
+    alive = [(x.owner(), x) for x in captures]
+    return list({(id(owner), x.part): x for owner, x in alive if owner is not None}.values())
 
 
 def overlaps_any(array: Any, captures: Iterable[Capture]) -> bool:
@@ -50,7 +53,7 @@ def overlaps_any(array: Any, captures: Iterable[Capture]) -> bool:
         ):
             continue
         footprint = footprint or footprints.of_array(array)
-        if footprint.overlaps(capture.footprint):
+        if footprint.overlaps(capture.part or footprints.of_array(owner)):
             return True
     return False
 
@@ -76,7 +79,7 @@ def _named_by(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> l
             continue
         visited.add(code)
         for value in _values_read(code, scope):
-            if isinstance(value, np.ndarray) or (_is_tensor(value) and value.layout == _strided()):
+            if isinstance(value, np.ndarray) or (is_tensor(value) and value.layout == _strided()):
                 found.append(capture_of(value))
             elif callable(value):
                 pending.append((value, (), {}))
@@ -142,7 +145,7 @@ def _values_read(code: types.CodeType, scope: dict[str, Any]) -> Iterator[Any]:
     value, callee = None, None
     steps = [x for x in dis.get_instructions(code) if x.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
     for previous, step, following in zip([None, *steps], steps, [*steps[1:], None], strict=False):
-        is_array = isinstance(value, np.ndarray) or _is_tensor(value)
+        is_array = isinstance(value, np.ndarray) or is_tensor(value)
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             if not is_array or step.argval in _DESCRIPTIONS:
                 value = None if is_array or value is None else _member(value, step.argval)

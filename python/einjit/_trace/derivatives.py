@@ -108,7 +108,7 @@ class Differentiated(Wrapper):
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         function, (argnums, has_aux, with_value) = self._function, self._settings
         positions = _positions(argnums, len(args))
-        held = tuple(None if n in positions else _lend(x) for n, x in enumerate(args))
+        held = tuple(0 if n in positions else _lend(x) for n, x in enumerate(args))
         lent = [x for x in held if type(x) is np.ndarray]
         with Call(function_name(function), freeze=False, borrowed=lent) as call:
             recorder, moving = call.recorder, call.private(tuple(args[n] for n in positions))
@@ -117,7 +117,7 @@ class Differentiated(Wrapper):
                 raise TypeError(
                     f"grad needs floating-point or complex arguments, not {exact[0]._dtype}"
                 )
-            held, keywords = call.shared((held, keywords), _is_symbolic)
+            held, keywords = call.shared(held, keywords, _is_symbolic)
             arguments = {**dict(enumerate(held)), **dict(zip(positions, moving, strict=True))}
             result, *aux = _split_aux(function(*arguments.values(), **keywords), has_aux)
             loss = _loss(recorder, function, result)

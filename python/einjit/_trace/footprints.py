@@ -116,6 +116,11 @@ def dense(
     return Footprint(space, 0, shape, strides, itemsize)
 
 
+def is_tensor(value: Any) -> bool:
+    """There can be none before PyTorch is imported."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def of_array(array: Any) -> Footprint:
     """Of a NumPy array or a tensor."""
     if isinstance(array, np.ndarray):

@@ -3,14 +3,14 @@
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from einjit import _arguments, _runtime
 from einjit._signature import default_names
 from einjit._subgraph import Subgraph
-from einjit._trace import captures, subclasses, tree
+from einjit._trace import captures, dtypes, subclasses, tree
 from einjit._trace.call import Call, is_scalar
 from einjit._trace.recorder import active, as_array, dtype_of, is_tensor
 from einjit._trace.traced import Traced
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _MAX_TRACES = 256
 _MAX_TRACES_PER_SIGNATURE = 16
 _MAX_CAPTURED_BYTES = 256 << 20
-_USUAL_TYPES = (np.ndarray, Tracer)
+_PYTHON_SCALARS = frozenset([bool, int, float, str])
+_USUAL_TYPES = _PYTHON_SCALARS | {np.ndarray, Tracer}
 
 _all_jitted: "weakref.WeakValueDictionary[int, Jitted]" = weakref.WeakValueDictionary()
 
@@ -57,44 +58,30 @@ def _static_key(value: Any) -> Any:
     return tree.exactly(value)
 
 
-class _Arguments(NamedTuple):
-    """A call's arguments, taken apart."""
+def _needs_plain_function(leaves: Sequence[Any]) -> bool:
+    """Whether only the plain function can tell what an argument means, and it can be run."""
+    for leaf in leaves:
+        if type(leaf) not in _USUAL_TYPES and subclasses.overrides_arithmetic(leaf):
+            return not any(subclasses.is_never_traced(x) or is_tensor(x) for x in leaves)
+    return False
 
-    structure: tree.Structure
-    leaves: list[Any]
-    containers: list[Any]
 
-    @classmethod
-    def of(cls, args: tuple[Any, ...], keywords: dict[str, Any]) -> "_Arguments":
-        seen: tree.Seen = {}
-        leaves, structure = tree.flatten((args, keywords), seen)
-        return cls(structure, leaves, [container for _, container in seen.values()])
-
-    def have_own_arithmetic(self) -> bool:
-        """Whether only the plain function can tell what one of them means, and can be run."""
-        odd = [
-            x
-            for x in self.leaves
-            if type(x) not in _USUAL_TYPES and subclasses.overrides_arithmetic(x)
-        ]
-        return bool(odd) and not any(
-            subclasses.is_never_traced(x) or is_tensor(x) for x in self.leaves
-        )
-
-    def signature(self) -> tuple[Any, list[Any]]:
-        """What a trace depends on, and the arrays that it takes."""
-        key: list[Any] = [self.structure]
-        arrays = []
-        for leaf in self.leaves:
-            if type(leaf) is np.ndarray:
-                arrays.append(leaf)
-                key.append((leaf.shape, dtype_of(leaf), False))
-            elif _is_array(leaf):
-                arrays.append(as_array(leaf))
-                key.append((arrays[-1].shape, dtype_of(arrays[-1]), is_scalar(leaf)))
-            else:
-                key.append(_static_key(leaf))
-        return tuple(key), arrays
+def _signature(leaves: Sequence[Any], structure: tree.CallStructure) -> tuple[Any, list[Any]]:
+    """What a trace depends on, and the arrays that it takes."""
+    key: list[Any] = [structure]
+    arrays = []
+    for leaf in leaves:
+        if type(leaf) is np.ndarray:
+            arrays.append(leaf)
+            key.append((leaf.shape, dtypes.name_of(leaf.dtype), False))
+        elif type(leaf) in _PYTHON_SCALARS:
+            key.append(tree.exactly(leaf))
+        elif _is_array(leaf):
+            arrays.append(array := as_array(leaf))
+            key.append((array.shape, dtype_of(array), is_scalar(leaf)))
+        else:
+            key.append(_static_key(leaf))
+    return tuple(key), arrays
 
 
 def _captured_bytes(traces: Sequence[Traced]) -> int:
@@ -116,19 +103,20 @@ class Jitted(Wrapper):
         if keywords or len(key) != len(args):
             return self._call_on_others(args, keywords)
         traced = self._traces.get(key)
-        if traced is None or traced.assumptions is not None:
+        if traced is None or not (traced.assumptions is None or traced.assumptions.hold_for(args)):
             traced = self._find(key, args) or self._trace(key, args, keywords)
         return traced(args, args)
 
     def _call_on_others(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        arguments = _Arguments.of(args, keywords)
-        if arguments.have_own_arithmetic():
+        seen: tree.Seen = {}
+        leaves, structure = tree.flatten_call(args, keywords, seen)
+        if _needs_plain_function(leaves):
             return self._function(*args, **keywords)
-        key, arrays = arguments.signature()
+        key, arrays = _signature(leaves, structure)
         traced = self._find(key, arrays) or self._trace(key, args, keywords)
         if traced.captures and (outer := active.get()) is not None:
             outer.captures += traced.captures
-        return traced(arrays, arguments.leaves + arguments.containers)
+        return traced(arrays, tree.with_containers(leaves, seen))
 
     def __repr__(self) -> str:
         return f"<jitted {function_name(self._function)}>"
@@ -160,7 +148,7 @@ class Jitted(Wrapper):
     def _traced_for(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[Traced, list[Any]]:
-        key, arrays = _Arguments.of(args, keywords).signature()
+        key, arrays = _signature(*tree.flatten_call(args, keywords, {}))
         return self._find(key, arrays) or self._trace(key, args, keywords), arrays
 
     def _find(self, key: Any, arrays: Sequence[Any]) -> Traced | None:
@@ -173,13 +161,13 @@ class Jitted(Wrapper):
 
     def _trace(self, key: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
         with Call(function_name(self._function), freeze=True) as call:
-            stand_ins, keyword_stand_ins = call.shared((args, keywords), _is_array)
+            stand_ins, keyword_stand_ins = call.shared(args, keywords, _is_array)
             traced = call.finish(self._function(*stand_ins, **keyword_stand_ins), self._gopt_level)
             traced.assumptions = call.parameters.assumptions()
             read = [x for x in call.recorder.captures if isinstance(x, captures.Capture)]
             if traced.written:
                 read = captures.with_named(read, self._function, stand_ins, keyword_stand_ins)
-            traced.captures = list({x.footprint: x for x in read if x.owner() is not None}.values())
+            traced.captures = captures.distinct(read)
         if call.recorder.is_reusable:
             self._remember(key, traced)
         return traced

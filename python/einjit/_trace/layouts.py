@@ -64,9 +64,7 @@ def _with_arrays_replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
         return type(value)(_with_arrays_replaced(item, replace) for item in value)
     if type(value) is dict:
         return {key: _with_arrays_replaced(item, replace) for key, item in value.items()}
-    is_array = isinstance(value, Stored | np.ndarray) or _operands.any_instance(
-        (value,), "torch", "Tensor"
-    )
+    is_array = isinstance(value, Stored | np.ndarray) or footprints.is_tensor(value)
     return replace(value) if is_array else value
 
 

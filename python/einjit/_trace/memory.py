@@ -179,4 +179,6 @@ class Stored:
             if self._view is not None:
                 self._catch_up()
             self._view = self._footprint = None
-            self._origin = Origin(*origin) if len(self._shape) - self._shape.count(1) > 1 else None
+            self._origin = (
+                Origin._make(origin) if len(self._shape) - self._shape.count(1) > 1 else None
+            )

@@ -20,7 +20,7 @@ class Assumptions(NamedTuple):
         for place, strides in self.strides.items():
             if layouts.strides_of(arrays[place]) != strides:
                 return False
-        return not self.watched or aliases.sharing(arrays, self.watched) == self.sharing
+        return aliases.sharing(arrays, self.watched) == self.sharing if self.watched else True
 
 
 class Parameters:

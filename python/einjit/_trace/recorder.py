@@ -1,7 +1,9 @@
 """Collects the ops that are applied to tracers into a graph."""
 
 import contextvars
+import functools
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,16 +14,16 @@ from einjit import _core, _operands, _tensor_storage, ops
 from einjit._subgraph import Subgraph
 from einjit._subgraph_fn import user_line
 from einjit._trace import captures, dtypes, snapshots, subclasses
+from einjit._trace.footprints import is_tensor
 from einjit._trace.memory import moments
 from einjit._trace.tracer import Tracer, implements, unsupported
 
 WEAK_TYPES = (int, float, complex)
 
+_native = functools.lru_cache(maxsize=1024)(operator.methodcaller("_native"))
+_dimshuffle = functools.lru_cache(maxsize=256)(ops.Dimshuffle)
+_type_cvt = functools.cache(ops.TypeCvt)
 active: contextvars.ContextVar["Recorder | None"] = contextvars.ContextVar("trace", default=None)
-
-
-def is_tensor(value: Any) -> bool:
-    return _operands.any_instance((value,), "torch", "Tensor")
 
 
 def as_array(value: Any) -> Any:
@@ -39,6 +41,8 @@ def dtype_of(array: Any) -> str:
 
 
 def kind_of(value: Any) -> dtypes.Kind:
+    if type(value) is Tracer:
+        return value._dtype
     return type(value) if type(value) in WEAK_TYPES else dtype_of(as_array(value))
 
 
@@ -47,7 +51,7 @@ def _tracers_in(values: Iterable[Any]) -> list[Tracer]:
     for value in values:
         if isinstance(value, Tracer):
             found.append(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             found += _tracers_in(value)
     return found
 
@@ -75,6 +79,7 @@ class Recorder:
         self._builder = _core.GraphBuilder(name, "float32")
         self._borrowed = {id(array if array.base is None else array.base) for array in borrowed}
         self._captured: dict[Any, Tracer] = {}
+        self._indices: dict[Any, Tracer] = {}
 
     def __enter__(self) -> "Recorder":
         self._token = active.set(self)
@@ -84,7 +89,8 @@ class Recorder:
         active.reset(self._token)
         self.is_open = False
         # Tracers refer back to it, and such a cycle would hold the operands until a collection.
-        self.operands, self.inputs, self.captures, self._captured = [], [], [], {}
+        self.operands, self.inputs, self.captures = [], [], []
+        self._captured, self._indices = {}, {}
 
     def check_open(self) -> None:
         if not self.is_open:
@@ -95,19 +101,28 @@ class Recorder:
 
     def argument(self, operand: Any, *, is_scalar: bool = False) -> Tracer:
         """A new input, for which `operand` will be passed."""
-        info = _core.ValueInfo(dtype_of(operand), tuple(operand.shape))
-        tracer = self._tracer(self._builder.add_input(info))
+        info: Any = _core.ValueInfo(dtype_of(operand), tuple(operand.shape))
+        tracer = Tracer(self, self._builder.add_input(info), info.dtype, info.shape)
         tracer._is_scalar = is_scalar
         self.operands.append(operand)
         self.inputs.append(tracer.copy())
         return tracer
 
+    def index(self, value: int | tuple[int, ...]) -> Tracer:
+        """A bound of a slice, or a shape. The same few are needed again and again."""
+        if value not in self._indices:
+            self._indices[value] = self.constant(value, "int64")
+        return self._indices[value]
+
     def constant(self, value: Any, dtype: str) -> Tracer:
         array = np.asarray(value, "float64" if dtype == "bfloat16" else dtype)
-        return self._tracer(self._builder.add(_core.Op.constant(array, dtype), ()))
+        value = self._builder.add(_core.Op.constant(array, dtype), ())
+        return Tracer(self, value, dtype, array.shape)
 
     def lift(self, value: Any) -> Tracer:
         """`value` as a tracer of this trace."""
+        if type(value) is Tracer and value._recorder is self:
+            return value
         if type(value) is bool or type(value) in WEAK_TYPES:
             return self.constant(value, dtypes.name_of(type(value)))
         array = as_array(value)
@@ -119,7 +134,7 @@ class Recorder:
             self.captures.append(array)
             return self._capture((array._recorder.age, array._current()), array.copy())
         tracer = self._capture_tensor(array) if is_tensor(array) else self._capture_array(array)
-        if not isinstance(value, np.generic):
+        if array is value or not isinstance(value, np.generic | list | tuple):
             self.captures.append(captures.capture_of(array))
         return tracer
 
@@ -153,9 +168,9 @@ class Recorder:
 
     def apply(self, op: ops._Op, *args: Tracer) -> Tracer:
         self.check_open()
-        values = [self.lift(arg)._current() for arg in args]
+        values = [self.lift(x)._current() for x in args]
         try:
-            return self._tracer(self._builder.add(op._native(), values, user_line()))
+            return self._tracer(self._builder.add(_native(op), values, user_line()))
         except ValueError as error:
             raise ValueError(f"{op} of {', '.join(map(repr, args))}: {error}") from None
 
@@ -191,11 +206,12 @@ class Recorder:
 
 def recorder_of(*values: Any) -> Recorder:
     """The innermost trace among `values`. It captures the tracers of those around it."""
-    recorder = max(
-        (tracer._recorder for tracer in _tracers_in(values)),
-        key=lambda r: r.age,
-        default=active.get(),
-    )
+    recorder: Recorder | None = None
+    for tracer in _tracers_in(values):
+        own = tracer._recorder
+        if recorder is None or own.age > recorder.age:
+            recorder = own
+    recorder = recorder or active.get()
     if recorder is None:
         raise TypeError("a traced value was used after its trace had ended")
     recorder.check_open()
@@ -227,12 +243,12 @@ def apply(op: ops._Op, *args: Tracer) -> Tracer:
 
 
 def cast(x: Tracer, dtype: str) -> Tracer:
-    return x if x._dtype == dtype else apply(ops.TypeCvt(dtype), x)
+    return x if x._dtype == dtype else apply(_type_cvt(dtype), x)
 
 
 def with_shape(op: ops._Op, x: Tracer, shape: Sequence[int]) -> Tracer:
     """Applies an op whose second input is a shape."""
-    return apply(op, x, x._recorder.constant(shape, "int64"))
+    return apply(op, x, x._recorder.index(tuple(shape)))
 
 
 def broadcast(x: Tracer, shape: Sequence[int]) -> Tracer:
@@ -240,7 +256,7 @@ def broadcast(x: Tracer, shape: Sequence[int]) -> Tracer:
 
 
 def shuffle(x: Tracer, pattern: Sequence[int]) -> Tracer:
-    return x if list(pattern) == list(range(x.ndim)) else apply(ops.Dimshuffle(pattern), x)
+    return x if list(pattern) == list(range(x.ndim)) else apply(_dimshuffle(tuple(pattern)), x)
 
 
 def iota(recorder: Recorder, shape: Sequence[int], axis: int) -> Tracer:

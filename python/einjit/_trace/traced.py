@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from einjit import _core
 from einjit._subgraph import Subgraph
 from einjit._trace import captures, footprints, tree
 from einjit._trace.parameters import Assumptions
@@ -14,6 +15,7 @@ from einjit._trace.tracer import Tracer
 
 # What a leaf is: an output, an output's one element, the same at every call, or the caller's own.
 ARRAY, SCALAR, FIXED, GIVEN = range(4)
+_NONE = tree.flatten(None)[1]
 
 # Plain tuples, which torch.compile can read:
 # - the places of the arrays that were written to, whose new contents are the first outputs;
@@ -42,8 +44,9 @@ class Traced:
     ) -> None:
         """No `gopt_level` means the interpreter."""
         self.recipe = recipe
-        graph = recorder.graph(outputs).interned()  # Equal graphs share their plans.
-        self.subgraph = Subgraph(graph, gopt_level or 0, interpret=gopt_level is None)
+        self._gopt_level = gopt_level
+        self._graph = recorder.graph(outputs).interned()  # Equal graphs share their plans.
+        self.subgraph = Subgraph(self._graph, gopt_level or 0, interpret=gopt_level is None)
         self.captured = tuple(recorder.operands[parameter_count:])
         self.captures: list[captures.Capture] = []  # The memory that `captured` was frozen from.
         self.written, changes, _, structure, sources = recipe
@@ -51,18 +54,14 @@ class Traced:
 
     def __call__(self, arrays: Sequence[Any], given: Sequence[Any]) -> Any:
         """`given` are the leaves and containers of the arguments, and `arrays` the traced ones."""
+        outputs = _core.run(self._graph, (*arrays, *self.captured), self._gopt_level)
+        if outputs is NotImplemented:
+            operands = _spared_from_writes(arrays, self.written) if self.written else arrays
+            outputs = self.subgraph(*operands, *self.captured)
         if self._is_one_array:
-            return self.subgraph(*arrays, *self.captured)[0]
-        if not self.written:
-            return assemble(self.recipe, arrays, given, self.subgraph(*arrays, *self.captured))
-        operands = arrays
-        for place in self.written:
-            if type(arrays[place]) is not np.ndarray:
-                operands = _spared_from_writes(arrays, self.written)
-                break
-        outputs = self.subgraph(*operands, *self.captured)
-        for place, contents in zip(self.written, outputs, strict=False):
-            self._check_write(arrays[place], contents)
+            return outputs[0]
+        for number, place in enumerate(self.written):
+            self._check_write(arrays[place], outputs[number])
         return assemble(self.recipe, arrays, given, outputs)
 
     def _check_write(self, target: Any, contents: Any) -> None:
@@ -124,10 +123,10 @@ def _as_numpy(contents: Any) -> Any:
 
 
 def _write(target: Any, contents: Any) -> None:
-    if isinstance(target, np.ndarray):
-        target[...] = _as_numpy(contents)
-    elif isinstance(target, Tracer):
+    if type(contents) is np.ndarray or isinstance(target, Tracer):
         target[...] = contents
+    elif isinstance(target, np.ndarray):
+        target[...] = _as_numpy(contents)
     else:
         target.copy_(contents)
 
@@ -137,24 +136,21 @@ def assemble(
 ) -> Any:
     """The function's result, from its subgraph's outputs. It also changes the arguments."""
     written, changes, changed, structure, sources = recipe
-    for place, contents in zip(written, outputs, strict=False):
-        _write(arrays[place], contents)
-    leaves = iter(
-        [
-            outputs[source]
-            if kind == ARRAY
-            else (
-                outputs[source][()]
-                if kind == SCALAR
-                else given[source]
-                if kind == GIVEN
-                else source
-            )
-            for kind, source in sources
-        ]
-    )
+    for number, place in enumerate(written):
+        _write(arrays[place], outputs[number])
+    if structure == _NONE and not changes:
+        return None
+    leaves = []
+    for kind, source in sources:
+        if kind in (FIXED, GIVEN):
+            leaves.append(source if kind == FIXED else given[source])
+        else:
+            leaves.append(outputs[source] if kind == ARRAY else outputs[source][()])
+    if structure is None and not changes:
+        return leaves[0]
+    remaining = iter(leaves)
     made: list[Any] = []
     if changes:
-        for labels, stored in zip(changes, tree.unflatten(changed, leaves, made), strict=True):
+        for labels, stored in zip(changes, tree.unflatten(changed, remaining, made), strict=True):
             tree.refill(stored[0], labels, stored[1:])
-    return tree.unflatten(structure, leaves, made)
+    return tree.unflatten(structure, remaining, made)

@@ -6,15 +6,19 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 # All of a container but its children: its keys, its attributes' names, a setting such as a
 # deque's maxlen, and what tells keys apart that are equal, such as 1 and 1.0.
 Labels = tuple[tuple[Any, ...], tuple[str, ...], Any, tuple[Any, ...]]
 # None for a leaf; the number of a container that was met before; else a container's type, its
 # labels and its children's structures.
 Structure = tuple[type, Labels, tuple[Any, ...]] | int | None
+CallStructure = tuple[Structure, Structure]  # Of the positional arguments, and of the keywords.
 # By id, the mutable containers that have been met, each with its number.
 Seen = dict[int, tuple[int, Any]]
 
+_PLAIN_LEAVES = frozenset([np.ndarray, bool, int, float, str])
 _NO_LABELS: Labels = ((), (), None, ())
 _IS_ITS_OWN_DICT = "self.__dict__ = self"
 _BASES = (
@@ -123,18 +127,50 @@ def flatten(
     return leaves, _collect(tree, leaves, seen, opens)
 
 
+def flatten_call(
+    args: tuple[Any, ...], keywords: dict[str, Any], seen: Seen
+) -> tuple[list[Any], CallStructure]:
+    """The usual call has no keywords, and its structure then has no dict for them."""
+    leaves: list[Any] = []
+    structure = _collect(args, leaves, seen, is_container)
+    return leaves, (structure, _collect(keywords, leaves, seen, is_container) if keywords else None)
+
+
+def unflatten_call(
+    structure: CallStructure, leaves: Iterable[Any], made: list[Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    leaves = iter(leaves)
+    args = _build(structure[0], leaves, made)
+    return args, {} if structure[1] is None else _build(structure[1], leaves, made)
+
+
+def with_containers(leaves: list[Any], seen: Seen) -> list[Any]:
+    return leaves + [container for _, container in seen.values()] if seen else leaves
+
+
 def _collect(
     tree: Any, leaves: list[Any], seen: Seen | None, opens: Callable[[Any], bool]
 ) -> Structure:
-    if not opens(tree):
+    kind = type(tree)
+    if kind in _PLAIN_LEAVES or not opens(tree):
         leaves.append(tree)
         return None
-    if seen is not None and tree is not None and not isinstance(tree, tuple):
-        if id(tree) in seen:
-            return seen[id(tree)][0]
-        seen[id(tree)] = len(seen), tree
-    labels, children = parts(tree)
-    return type(tree), labels, tuple([_collect(x, leaves, seen, opens) for x in children])
+    if kind is tuple:
+        labels, children = _NO_LABELS, tree
+    else:
+        if seen is not None and tree is not None and not isinstance(tree, tuple):
+            if id(tree) in seen:
+                return seen[id(tree)][0]
+            seen[id(tree)] = len(seen), tree
+        labels, children = parts(tree)
+    structures: list[Structure] = []
+    for child in children:
+        if type(child) in _PLAIN_LEAVES:  # Most are, and a warm call is spared the recursion.
+            leaves.append(child)
+            structures.append(None)
+        else:
+            structures.append(_collect(child, leaves, seen, opens))
+    return kind, labels, tuple(structures)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any], made: list[Any] | None = None) -> Any:
@@ -153,13 +189,19 @@ def _build(structure: Structure, leaves: Iterator[Any], made: list[Any]) -> Any:
         return None
     if kind is tuple:
         return tuple([_build(x, leaves, made) for x in structures])
+    if kind is dict:
+        mapping: dict[Any, Any] = {}
+        made.append(mapping)  # Before its children, which may refer to it.
+        for key, child in zip(labels[0], structures, strict=True):
+            mapping[key] = _build(child, leaves, made)
+        return mapping
     if issubclass(kind, tuple):
         children = [_build(x, leaves, made) for x in structures]
         items = children[: len(children) - len(labels[1])]
         container = kind._make(items) if hasattr(kind, "_make") else tuple.__new__(kind, items)
     else:
         container = empty(kind, labels[2])
-        made.append(container)  # Before its children, which may refer to it.
+        made.append(container)
         children = [_build(x, leaves, made) for x in structures]
     _fill(container, labels, children)
     return container

@@ -1,5 +1,6 @@
 """The views that can be written through, and the write itself."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -13,6 +14,11 @@ from einjit._trace.footprints import Footprint
 from einjit._trace.memory import Step, Stored, View
 from einjit._trace.recorder import active, apply, lifted, shuffle, with_shape
 from einjit._trace.tracer import Tracer
+
+
+@functools.lru_cache(maxsize=256)
+def _slicing(kind: Any, items: tuple[Any, ...]) -> Any:
+    return kind(items)
 
 
 class Selection(NamedTuple):
@@ -36,7 +42,9 @@ class Selection(NamedTuple):
 
     def take(self, base: Tracer) -> Tracer:
         items, values = self._slices(base)
-        return shuffle(apply(ops.Subtensor(items), base, *values) if items else base, self.pattern)
+        return shuffle(
+            apply(_slicing(ops.Subtensor, items), base, *values) if items else base, self.pattern
+        )
 
     def put(self, base: Tracer, contents: Tracer) -> Tracer:
         base, contents = lifted(base, contents)
@@ -45,7 +53,9 @@ class Selection(NamedTuple):
             contents, [pattern.index(axis) if axis in pattern else -1 for axis in range(base.ndim)]
         )
         items, values = self._slices(base)
-        return apply(ops.SetSubtensor(items), base, contents, *values) if items else contents
+        return (
+            apply(_slicing(ops.SetSubtensor, items), base, contents, *values) if items else contents
+        )
 
     def place(self, base: Footprint, dtype: np.dtype[Any]) -> Footprint:
         offset = sum(x.start * stride for x, stride in zip(self.ranges, base.strides, strict=True))
@@ -55,7 +65,7 @@ class Selection(NamedTuple):
         ]
         return base._replace(address=base.address + offset, shape=self.shape, strides=(*strides,))
 
-    def _slices(self, base: Tracer) -> tuple[list[Any], list[Tracer]]:
+    def _slices(self, base: Tracer) -> tuple[tuple[Any, ...], list[Tracer]]:
         items, values = [], []
         for axis, (chosen, extent) in enumerate(zip(self.ranges, base.shape, strict=True)):
             if chosen != range(extent):
@@ -63,7 +73,7 @@ class Selection(NamedTuple):
                 stop = chosen[-1] + (1 if step > 0 else -1) if chosen else 0
                 items.append((axis, True, stop >= 0, step != 1, False))
                 values += [chosen.start] + [stop] * (stop >= 0) + [step] * (step != 1)
-        return items, [base._recorder.constant(value, "int64") for value in values]
+        return tuple(items), [base._recorder.index(value) for value in values]
 
 
 class Reshape(NamedTuple):

@@ -31,6 +31,8 @@ def _contents(container: Any) -> Contents:
 
 def _has_parts(value: Any) -> bool:
     kind = type(value)
+    if value is None or kind is int or kind is float or kind is str:
+        return False
     if tree.is_container(value) or tree.base_of(kind) is not object:
         return True
     if isinstance(value, type | types.ModuleType) or hasattr(kind, "__array__"):
@@ -39,11 +41,13 @@ def _has_parts(value: Any) -> bool:
 
 
 class Watch:
-    """The contents, as they are now, of `containers` and of all that `objects` lead to."""
-
-    def __init__(self, containers: Iterable[Any], objects: Iterable[Any], *, arrays: bool) -> None:
-        self._before = {id(x): _contents(x) for x in containers}
+    def __init__(self) -> None:
+        self._before: dict[int, Contents] = {}
         self._arrays: list[tuple[NDArray[Any], bytes]] = []
+
+    def add(self, containers: Iterable[Any], objects: Iterable[Any], *, arrays: bool) -> None:
+        """Notes the present contents of `containers`, and of all that `objects` lead to."""
+        self._before.update({id(x): _contents(x) for x in containers})
         values, room = _MAX_VALUES, _MAX_ARRAY_BYTES if arrays else 0
         queue = collections.deque(objects)
         while queue:
@@ -63,7 +67,7 @@ class Watch:
         return id(value) in self._before
 
     def _pairs_that_differ(self) -> list[tuple[Contents, Contents]]:
-        pairs = ((before, _contents(before.container)) for before in self._before.values())
+        pairs = [(before, _contents(before.container)) for before in self._before.values()]
         return [(a, b) for a, b in pairs if not (a.labels == b.labels and _same(a, b))]
 
     def changes(self) -> list[Contents]:
