@@ -43,11 +43,10 @@ def as_array(operand: Any) -> NDArray[Any]:
     """A plain array, on the operand's own memory where it has any."""
     if type(operand) is np.ndarray:
         return operand
-    _tensor_storage.check(operand)
-    if hasattr(operand, "__dlpack__") and not (
-        hasattr(operand, "__array__") or hasattr(operand, "__array_interface__")
-    ):
-        return np.from_dlpack(operand)
+    if hasattr(operand, "__dlpack__"):
+        _tensor_storage.check(operand)
+        if not (hasattr(operand, "__array__") or hasattr(operand, "__array_interface__")):
+            return np.from_dlpack(operand)
     return np.asarray(operand)
 
 

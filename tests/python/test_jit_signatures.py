@@ -113,6 +113,8 @@ SMALL = np.full(4, 100, "int8")
             X,
             [0.5, -1, 0.25],
         ),
+        (lambda i: (np.concatenate([i[:2] // 4, i[2:]], 0, i), i)[1][1], SMALL, np.int8(25)),
+        (lambda i: np.stack([i[0] / 3] * 4, out=i, casting="unsafe")[0], SMALL, np.int8(33)),
         (lambda x: np.nansum(x, where=x != 4, initial=10), X, 17.5),
         (lambda x: np.var(x[1], mean=0, correction=1), X, 40.0),
         (lambda x: np.average(x[1], weights=[1, 5, 2], returned=True)[1], X, 8.0),

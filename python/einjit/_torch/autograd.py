@@ -5,13 +5,10 @@ from typing import Any
 import torch
 from torch._C import _functorch
 from torch.autograd import forward_ad
-from torch.utils.dlpack import to_dlpack
 
-from einjit._tensor_storage import checked_capsule
 from einjit._torch import modes, programs
+from einjit._torch.capsules import PLAIN_TYPES, export, export_ordinary
 from einjit._torch.programs import Program, Tensors
-
-PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 # A smaller conjugated view is copied, which spares compiling another plan.
 _COPIED_BYTES = 64 << 10
@@ -20,22 +17,13 @@ _library = torch.library.Library("einjit", "DEF")
 _library.define("run(Tensor[] inputs, str program) -> Tensor[]")
 
 
-def _exported(x: torch.Tensor, place: int) -> object:
-    """A capsule whose memory holds the values. PyTorch keeps some signs and zeros as flags."""
-    if not x._is_zerotensor():
-        capsule = checked_capsule(x, f"operand {place}")
-        if not (x.is_conj() or x.is_neg()):
-            return capsule
-    return to_dlpack(x.clone())
-
-
 def _run(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
     """A large conjugated view is read in place, by a program that conjugates it."""
     lazy = [n for n, x in enumerate(tensors) if x.is_conj() and x.nbytes >= _COPIED_BYTES]
     if lazy and program.is_its_graph:
         program = programs.conjugating(program, programs.specs_of(tensors), tuple(lazy))
         tensors = [x.conj() if n in lazy else x for n, x in enumerate(tensors)]
-    return program.run(list(map(_exported, tensors, range(len(tensors)))))
+    return program.run(list(map(export, tensors, range(len(tensors)))))
 
 
 def _run_operator(inputs: Tensors, program: str) -> list[torch.Tensor]:
@@ -116,8 +104,19 @@ class _Einjit(torch.autograd.Function):
         return None, *_gradients(ctx, ctx.needs_input_grad[1:], cotangents)
 
 
+class _EinjitExported(_Einjit):
+    """For operands that have been checked and exported."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Any, *tensors: torch.Tensor) -> Any:
+        program, capsules = call
+        results = program.run(capsules)
+        _remember(ctx, program, tensors, results)
+        return results
+
+
 class _EinjitEinsum(_Einjit):
-    """Leaner still, for one result from operands that have been checked and exported."""
+    """The same and leaner still, for one result."""
 
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: torch.Tensor) -> Any:
@@ -184,10 +183,16 @@ def _derive(program: Program, tensors: Tensors) -> Tensors:
 
 # Function.apply spends microseconds in Python on cases that our callers have ruled out.
 _record = super(torch.autograd.Function, _Einjit).apply
+_record_exported = super(torch.autograd.Function, _EinjitExported).apply
 record_einsum = super(torch.autograd.Function, _EinjitEinsum).apply
 
 
 def apply(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
+    capsules, is_recorded = export_ordinary(tensors, None)
+    if capsules and is_recorded:
+        return tuple(_record_exported((program, capsules), *tensors))
+    if capsules:
+        return program.run(capsules)
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         transform = _functorch.peek_interpreter_stack()
         if transform is not None and transform.key() == _functorch.TransformType.Functionalize:

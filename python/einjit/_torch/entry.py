@@ -13,11 +13,12 @@ from einjit._torch.autograd import apply
 from einjit._torch.views import view_of
 
 _AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
+_dtype_name = functools.lru_cache(maxsize=64)(_arguments.dtype_name)
 
 
 def from_array(operand: Any, *, copy: bool = False) -> torch.Tensor:
     array = _operands.as_array(operand)
-    name = _arguments.dtype_name(array.dtype)
+    name = _dtype_name(array.dtype)
     is_shareable = array.flags.writeable and array.flags.aligned and array.dtype.isnative
     if copy or not is_shareable or any(n < 0 or n % array.itemsize for n in array.strides):
         array = np.array(array, name)

@@ -13,10 +13,12 @@ from typing import Any
 
 import torch
 from torch._C import _is_torch_function_mode_enabled
+from torch.compiler import is_dynamo_compiling
 
 from einjit._spelling import equation_of, operand_places
 from einjit._torch import modes, programs
-from einjit._torch.autograd import PLAIN_TYPES, apply
+from einjit._torch.autograd import apply
+from einjit._torch.capsules import PLAIN_TYPES
 from einjit._torch.shortcut import try_einsum
 from einjit._torch.views import view_of
 
@@ -63,8 +65,6 @@ def _result_dtype(equation: str, tensors: programs.Tensors) -> torch.dtype:
 
 
 def _through_einjit(args: Sequence[Any]) -> torch.Tensor | None:
-    if type(args[0]) is str and (result := try_einsum(args[0], args[1:], _CONTIGUOUS)) is not None:
-        return result
     equation, tensors = equation_of(args), args[operand_places(args)]
     if len(tensors) == 1 and isinstance(tensors[0], list | tuple):
         tensors = tensors[0]
@@ -79,9 +79,11 @@ def _through_einjit(args: Sequence[Any]) -> torch.Tensor | None:
 def _einjit_einsum(args: Sequence[Any]) -> Any:
     # A compiler, a tracer or a mode should see PyTorch's own op. A function mode that passes the
     # call on comes back here, with itself turned off.
-    if len(args) > 1 and not (torch.compiler.is_compiling() or _is_torch_function_mode_enabled()):
+    if len(args) > 1 and not (is_dynamo_compiling() or _is_torch_function_mode_enabled()):
         try:
-            result = _through_einjit(args)
+            result = try_einsum(args[0], args[1:], _CONTIGUOUS) if type(args[0]) is str else None
+            if result is None:
+                result = _through_einjit(args)
         except (TypeError, ValueError):
             result = None  # PyTorch raises the exception that its callers expect.
         if result is not None:

@@ -91,16 +91,17 @@ class Program:
 
 
 class EinsumProgram(Program):
-    def __init__(self, equation: str, keywords: dict[str, Any]) -> None:
-        """`keywords` are einsum's, and always name the dtype."""
+    def __init__(self, equation: str, keywords: dict[str, Any], casts: bool = True) -> None:
+        """`keywords` are einsum's, and name the dtype. Without `casts`, all inputs have it."""
         self._equation = equation
         self._keywords = keywords
+        self._passed = {k: v for k, v in keywords.items() if casts or k not in ("dtype", "casting")}
         self.level = _arguments.check_gopt_level(keywords.get("gopt_level"))
         others = keywords.keys() - {"dtype", "casting", "gopt_level", "order"}
         self.is_its_graph = not others and keywords.get("order", "C") == "C"
 
     def _compute(self, capsules: Sequence[object]) -> tuple[torch.Tensor, ...]:
-        return (_adopt(_core.einsum_dlpack(self._equation, *capsules, **self._keywords)),)
+        return (_adopt(_core.einsum_dlpack(self._equation, *capsules, **self._passed)),)
 
     def graph(self, infos: Sequence[_core.ValueInfo]) -> _core.Graph:
         # An error should name the caller's labels, not the normalised ones.
@@ -202,6 +203,14 @@ graph_program = _cached(GraphProgram)
 @_cached
 def einsum_program(equation: str, dtype: torch.dtype, *keywords: tuple[str, Any]) -> Program:
     return EinsumProgram(equation, {"casting": "unsafe", **dict(keywords), "dtype": name_of(dtype)})
+
+
+@_cached
+def uniform_einsum_program(
+    equation: str, dtype: torch.dtype, *keywords: tuple[str, Any]
+) -> Program:
+    """For operands that all have `dtype`, which the engine then need not be told."""
+    return EinsumProgram(equation, {**dict(keywords), "dtype": name_of(dtype)}, casts=False)
 
 
 @_cached

@@ -20,8 +20,9 @@ from einjit._trace.recorder import (
     kind_of,
     lifted,
 )
+from einjit._trace.rehearsal import written
 from einjit._trace.shaping import extents, full_like, moveaxis, reshape, shell
-from einjit._trace.tracer import RULES, Tracer, implements, unsupported
+from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, check_out, implements, unsupported
 from einjit._trace.views import reshaped
 
 _ABSENT: Any = object()
@@ -29,6 +30,9 @@ _ABSENT: Any = object()
 
 def _along(x: Any, axis: int, chosen: Any) -> Any:
     return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), chosen)]
+
+
+TAKE_OUT.update((np.concatenate, np.stack))
 
 
 @implements(np.concatenate)
@@ -40,6 +44,7 @@ def _concatenate(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Tracer:
+    check_out(out, "concatenate")
     parts = lifted(*arrays)
     if out is not None and dtype is not None:
         raise TypeError("concatenate takes out or dtype, but not both")
@@ -55,7 +60,8 @@ def _concatenate(
         parts, axis = [reshaped(x, (x.size,)) for x in parts], 0
     if not all(x.ndim for x in parts):
         raise ValueError("0-d arrays cannot be concatenated")
-    return apply(ops.Concat(normalize_axis_index(axis, parts[0].ndim)), *parts).copy()
+    result = apply(ops.Concat(normalize_axis_index(axis, parts[0].ndim)), *parts).copy()
+    return result if out is None else written(out, result, "concatenate")
 
 
 @implements(np.stack)
