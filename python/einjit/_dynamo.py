@@ -1,9 +1,10 @@
 """What torch.compile reads in place of einjit's entry points, which it could not follow."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
@@ -22,12 +23,46 @@ def _run(text: str, *operands: Any) -> tuple[torch.Tensor, ...]:
     return run_graph(programs.from_text(text), operands, has_data=False)
 
 
+@torch.library.custom_op("einjit::copy", mutates_args=())
+def _copy(x: torch.Tensor) -> torch.Tensor:
+    """Unlike `clone`, a compiler neither drops it nor repeats it in the backward pass."""
+    return x.clone()
+
+
+_copy.register_fake(torch.empty_like)
+
+
+def _with_arrays_copied(operands: Sequence[Any]) -> Sequence[Any]:
+    """The compiler shares an array's memory, and autograd cannot see a write to that."""
+    tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+    if not (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
+        return operands
+    return [_copy(torch.from_numpy(x)) if isinstance(x, np.ndarray) else x for x in operands]
+
+
+def _einsum(*args: Any, **keywords: Any) -> Any:
+    return _core.einsum(*args, **keywords)
+
+
+def _call_einsum(*args: Any, **keywords: Any) -> Any:
+    return _einsum(*_with_arrays_copied(args), **keywords)
+
+
+def _tensordot(a: Any, b: Any, axes: Any) -> Any:
+    return tensordot(a, b, axes)
+
+
+def _call_tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = _with_arrays_copied((a, b))
+    return _tensordot(a, b, axes)
+
+
 def _text_of(subgraph: Subgraph) -> str:
     return str(programs.graph_program(subgraph._graph, subgraph._run_level).text)
 
 
 def _call_subgraph(self: Subgraph, *args: Any) -> tuple[torch.Tensor, ...]:
-    return _run(_text_of(self), *args)
+    return _run(_text_of(self), *_with_arrays_copied(args))
 
 
 def _specialized(leaf: Any) -> Any:
@@ -80,6 +115,9 @@ def _call_jitted(self: Jitted, /, *args: Any, **keywords: Any) -> Any:
     seen: tree.Seen = {}
     leaves, structure = tree.flatten_call(args, keywords, seen)
     given = tree.with_containers(leaves, seen)
+    arrays = [x for x in leaves if isinstance(x, (torch.Tensor, np.ndarray))]
+    if any(isinstance(x, torch.Tensor) for x in arrays):
+        leaves = [torch.from_numpy(x) if isinstance(x, np.ndarray) else x for x in leaves]
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
     name = _publish_trace(self, structure, *[_specialized(x) for x in leaves])
     text, recipe, captured, depends_on_memory = getattr(self, name)
@@ -87,11 +125,13 @@ def _call_jitted(self: Jitted, /, *args: Any, **keywords: Any) -> Any:
         places = iter(_locate(*tensors))
         name = _publish_trace(self, structure, *[_placed(x, places) for x in leaves])
         text, recipe, captured, _ = getattr(self, name)
-    return assemble(recipe, tensors, given, _run(text, *tensors, *captured))
+    return assemble(recipe, tensors, given, _run(text, *_with_arrays_copied(arrays), *captured))
 
 
 def register() -> None:
-    torch._dynamo.allow_in_graph([_core.einsum, tensordot, transpose, _run, _locate])
+    torch._dynamo.allow_in_graph([_einsum, _tensordot, transpose, _run, _locate])
+    torch._dynamo.substitute_in_graph(_core.einsum, skip_signature_check=True)(_call_einsum)
+    tensordot._torchdynamo_inline = _call_tensordot  # type: ignore[attr-defined]
     for function in (_text_of, _publish_trace):  # These run once, during the compilation.
         torch._dynamo.assume_constant_result(function)
     Subgraph.__call__._torchdynamo_inline = _call_subgraph  # type: ignore[attr-defined]

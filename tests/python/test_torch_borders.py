@@ -279,3 +279,16 @@ def test_a_plan_does_not_keep_the_mode_that_it_was_made_in(two_threads):
         torch.set_flush_denormal(flush)
         (result,) = add_tiny(zeros)
     assert np.all(result == np.float32(1e-20) ** 2) and result.all()
+
+
+@pytest.mark.parametrize("name", ["einsum", "tensordot", "subgraph", "jit"])
+def test_an_array_may_change_before_a_compiled_backward(name):
+    graph = einjit.einsum_graph(MATMUL)
+    product = (lambda a, b: graph(a, b)[0]) if name == "subgraph" else PRODUCTS[name]
+    compiled = torch.compile(lambda a, b: product(a, b) * 2, backend="aot_eager", fullgraph=True)
+    for seed in (1, 2):
+        a, array = square(0, requires_grad=True), square(seed).numpy()
+        result = compiled(a, array)
+        array[...] = 0
+        assert_close(result, 2 * a @ square(seed))
+        assert_close(torch.autograd.grad(result.sum(), a)[0], 2 * torch.ones(4, 4) @ square(seed).T)
