@@ -159,6 +159,7 @@ BlockProgram make_block_program(const Nest& nest) {
   assign_slots(program);
   program.copy_values = BlockCopy(body.dtype(), body.dtype());
   if (may_fold) program.fold = pointwise_loop(pointwise_of(nest.fold), body.dtype());
+  program.is_sum = nest.fold == Fold::kSum;
   program.is_direct = !may_fold && moves_directly(nest);
   if (program.is_direct) {
     program.direct_copy = BlockCopy(nest.inputs[body.nodes[0].args[0]].dtype, nest.output.dtype);

@@ -51,6 +51,7 @@ struct BlockProgram {
 
   std::vector<Instruction> instructions;
   PointwiseLoop fold = nullptr;
+  bool is_sum = false;
   BlockCopy copy_values;
   Port load_output;
   Port store_output;

@@ -13,6 +13,8 @@ using Kind = ExprNode::Kind;
 constexpr int64_t kStackBytes = 32 << 10;
 // Rows narrower than this are folded together, since a call for each would cost more.
 constexpr int64_t kNarrowRow = 16;
+// After this many blocks a sum starts afresh, since rounding errors grow with a run's length.
+constexpr int64_t kLongestRun = 128;
 
 int64_t memory_needed(const BlockProgram& program) {
   const int64_t pointers = program.operands + std::ssize(program.instructions);
@@ -155,8 +157,16 @@ class Run {
   // The first block of a fold is never a partial one, so later ones fit in its corner.
   BlockShape gather_partial_results(char* sums) {
     BlockShape whole{0, 0};
+    char* earlier_runs = slot(BlockProgram::kSpareSlot);
+    int64_t blocks = 0;
     walk(program_.folded_loops, [&] {
-      const bool is_first = whole.rows == 0;
+      const bool is_first = blocks == 0;
+      if (program_.is_sum && !is_first && blocks % kLongestRun == 0) {
+        if (blocks == kLongestRun) std::memset(earlier_runs, 0, whole.size() * item_bytes_);
+        combine(earlier_runs, sums, earlier_runs, whole.size());
+        std::memset(sums, 0, whole.size() * item_bytes_);
+      }
+      ++blocks;
       const char* values = evaluate(is_first ? sums : nullptr);
       if (is_first) {
         whole = shape_;
@@ -170,6 +180,7 @@ class Run {
         }
       }
     });
+    if (program_.is_sum && blocks > kLongestRun) combine(sums, earlier_runs, sums, whole.size());
     return whole;
   }
 

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <cstring>
 
+#include "core/error.h"
 #include "jit/kernel/loops.h"
 #include "jit/portable/portable.h"
 #include "jit/portable/tiles.h"
@@ -14,6 +17,7 @@ constexpr int kRight = 1;
 constexpr int kOutput = 2;
 constexpr int64_t kUsefulRows = 4;
 constexpr int64_t kShortDot = 8;
+constexpr int64_t kMaxTileBytes = 512;
 
 std::span<const Tile> tiles_of(DType dtype) {
   if (is_complex(dtype)) return complex_tiles(dtype);
@@ -118,6 +122,22 @@ auto reusing(int factor) {
 
 int64_t longest_sum(const NestLoop& loop) { return loop.folds() ? loop.extent : 0; }
 
+// Rounding errors grow with the terms that one accumulator adds in a row. A schedule counts on
+// partial sums to bound them, and the tiles have few.
+int64_t longest_run(DType dtype, TileForm form) {
+  const int64_t terms = form == TileForm::kScalar ? 128 : form == TileForm::kDot ? 256 : 512;
+  return real_of(dtype) == DType::kFloat32 ? terms : 4 * terms;
+}
+
+// A long sum is taken in pieces of these extents, whose total then goes to the output.
+struct Pieces {
+  int64_t outer = 0;
+  int64_t inner = 0;
+  std::vector<NestLoop> other_sums;
+  int64_t item_bytes = 0;
+  PointwiseLoop add = nullptr;
+};
+
 class ProductKernel final : public Kernel {
  public:
   ProductKernel(const Nest& nest, std::pair<int, int> factors, int vector_axis)
@@ -129,6 +149,7 @@ class ProductKernel final : public Kernel {
     const TileForm form = choose_tile_loops(item_size(nest.output.dtype), lanes_of(tiles));
     std::ranges::stable_partition(outer_, [](const NestLoop& loop) { return !loop.folds(); });
     bands_ = cover(tiles, form, loops_);
+    if (is_inexact(nest.output.dtype)) cut_long_sums(nest.output.dtype, form, lanes_of(tiles));
     entry_ = enter;
     cached_bytes_ = static_cast<int64_t>(sizeof(*this) + nest.rank() * 2 * sizeof(NestLoop) +
                                          bands_.size() * (sizeof(Band) + 4 * sizeof(Strip)));
@@ -180,16 +201,82 @@ class ProductKernel final : public Kernel {
     return form;
   }
 
+  void cut_long_sums(DType dtype, TileForm form, int64_t lanes) {
+    const int64_t limit = longest_run(dtype, form);
+    const int64_t width = form == TileForm::kDot ? lanes : 1;
+    const int64_t inner_terms = loops_.inner_sum.extent / width + loops_.inner_sum.extent % width;
+    const auto other_sums = std::ranges::find_if(outer_, &NestLoop::folds);
+    int64_t terms = inner_terms * loops_.outer_sum.extent;
+    for (auto loop = other_sums; loop != outer_.end(); ++loop) terms *= loop->extent;
+    if (terms <= limit) return;
+    pieces_ = {std::max<int64_t>(1, limit / inner_terms),
+               limit * width,
+               {other_sums, outer_.end()},
+               item_size(dtype),
+               pointwise_loop(Pointwise::kAdd, dtype)};
+    outer_.erase(other_sums, outer_.end());
+  }
+
+  // Leaves one tile's sums in `sums`, densely.
+  void sum_pieces(const Tile& tile, const char* left, const char* right, char* sums) const {
+    TileLoops piece = loops_;
+    piece.columns.output = pieces_.item_bytes;
+    piece.rows.output = tile.columns * pieces_.item_bytes;
+    ensure(tile.rows * piece.rows.output <= kMaxTileBytes, "a tile is larger than its buffer");
+    const TileLoop& outer = loops_.outer_sum;
+    const TileLoop& inner = loops_.inner_sum;
+    walk_product(pieces_.other_sums, left, right, sums, false,
+                 [&](const char* a, const char* b, char* /*output*/, bool accumulate) {
+                   for (int64_t i = 0; i < outer.extent; i += pieces_.outer) {
+                     piece.outer_sum.extent = std::min(pieces_.outer, outer.extent - i);
+                     for (int64_t j = 0; j < inner.extent; j += pieces_.inner) {
+                       piece.inner_sum.extent = std::min(pieces_.inner, inner.extent - j);
+                       tile.run(piece, {a + i * outer.left + j * inner.left,
+                                        b + i * outer.right + j * inner.right, sums, 1, 0,
+                                        accumulate || i + j > 0});
+                     }
+                   }
+                 });
+  }
+
+  void run_in_pieces(const Tile& tile, const TileCall& call) const {
+    const int64_t bytes = pieces_.item_bytes;
+    const TileLoop& columns = loops_.columns;
+    alignas(16) char sums[kMaxTileBytes];
+    alignas(16) char earlier[kMaxTileBytes];
+    for (int64_t first = 0; first < call.repeats * tile.columns; first += tile.columns) {
+      const auto for_each_item = [&](const auto& visit) {
+        for (int64_t row = 0; row < tile.rows; ++row) {
+          for (int64_t column = call.skipped; column < tile.columns; ++column) {
+            visit(call.output + row * loops_.rows.output + (first + column) * columns.output,
+                  (row * tile.columns + column) * bytes);
+          }
+        }
+      };
+      sum_pieces(tile, call.left + first * columns.left, call.right + first * columns.right, sums);
+      if (call.accumulate) {
+        const int64_t count = int64_t{tile.rows} * tile.columns;
+        std::memset(earlier, 0, count * bytes);
+        for_each_item([&](char* item, int64_t at) { std::memcpy(earlier + at, item, bytes); });
+        pieces_.add(std::array<const void*, 2>{earlier, sums}.data(), sums, count);
+      }
+      for_each_item([&](char* item, int64_t at) { std::memcpy(item, sums + at, bytes); });
+    }
+  }
+
   void run_tiles(const char* left, const char* right, char* output, bool accumulate) const {
     const TileLoop& rows = loops_.rows;
     const TileLoop& columns = loops_.columns;
     for (const Band& band : bands_) {
       for (int64_t row = band.first_row; row < band.end_row; row += band.strips[0].tile->rows) {
         for (const auto& [tile, column, repeats, skipped] : band.strips) {
-          tile->run(
-              loops_,
-              {left + row * rows.left + column * columns.left, right + column * columns.right,
-               output + row * rows.output + column * columns.output, repeats, skipped, accumulate});
+          const TileCall call = {left + row * rows.left + column * columns.left,
+                                 right + column * columns.right,
+                                 output + row * rows.output + column * columns.output,
+                                 repeats,
+                                 skipped,
+                                 accumulate};
+          pieces_.add ? run_in_pieces(*tile, call) : tile->run(loops_, call);
         }
       }
     }
@@ -208,6 +295,7 @@ class ProductKernel final : public Kernel {
   std::vector<NestLoop> outer_;
   TileLoops loops_;
   std::vector<Band> bands_;
+  Pieces pieces_;
 };
 
 }  // namespace
