@@ -7,19 +7,13 @@ import pytest
 from onnx_testing import assert_same, op_types, runner, whole_numbers
 
 import einjit
-from einjit import ops
+from einjit import _core, ops
 
 RNG = np.random.default_rng(0)
 OLD_AND_NEW = pytest.mark.parametrize("opset", [12, 18])
 DTYPES = ["bool", "int8", "uint16", "int32", "uint32", "int64", "uint64"]
 DTYPES += ["float16", "float32", "float64"]
-MODES = {
-    1: "not neg abs sign floor ceil round relu conj real imag exp log log1p expm1 sqrt rsqrt tanh "
-    "sigmoid erf sin cos",
-    2: "add sub mul div floor_div mod pow max min lt le eq ne ge gt and or xor switch_gt0 abs_grad",
-    3: "where fma3 cond_leq_mov",
-    4: "fma4",
-}
+MODES = _core.mode_arities()
 
 
 def subgraph(body, count=1, dtype="float32"):
@@ -82,11 +76,11 @@ def is_defined(mode, arrays):
 
 @OLD_AND_NEW
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("arity", MODES)
+@pytest.mark.parametrize("arity", sorted(set(MODES.values())))
 def test_elemwise_modes(arity, dtype, opset):
     values = telling_values(dtype)
     arrays = [values.reshape(-1, *[1] * axes) for axes in range(arity)]
-    modes = [mode for mode in MODES[arity].split() if is_defined(mode, arrays)]
+    modes = [mode for mode in MODES if MODES[mode] == arity and is_defined(mode, arrays)]
     if dtype.startswith("int") and arity == 2:
         modes = [mode for mode in modes if mode != "pow"]
     if "int" in dtype and arity == 1:
