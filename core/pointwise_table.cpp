@@ -16,7 +16,7 @@ using enum Promotion;
 using At = const Point&;
 using scalar::add, scalar::mul;
 using std::abs, std::exp, std::expm1, std::log, std::log1p;
-using std::numbers::inv_sqrtpi, std::numbers::log10e, std::numbers::log2e;
+using std::numbers::inv_sqrtpi, std::numbers::ln2, std::numbers::log10e, std::numbers::log2e;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // From here on sinh and cosh are exp(x - 1) * e / 2, which does not overflow before they do.
@@ -43,16 +43,19 @@ Symbol of_extreme(At at, Pointwise loses) {
 }
 
 Symbol of_power(At at) {
+  constexpr double kLargePower = 0x1p22;
   const Symbol x = at.x();
   const Symbol y = at.y();
   if (at.by == 1) return at.times(at.result * log(one_for_zero(x)));
   if (const std::optional<double> power = at.second_constant) {
     if (*power == 0) return 0;
-    const bool lowers_exactly = *power >= 0.5 || 2 * *power == std::rint(2 * *power);
+    const bool lowers_exactly =
+        (*power >= 0.5 || 2 * *power == std::rint(2 * *power)) && abs(*power) < kLargePower;
     if (lowers_exactly) return at.times(*power * (*power == 2 ? x : f(kPow, x, *power - 1)));
   }
-  // A small y - 1 is rounded, and the power would magnify that. The slope of 0 ** 0 is 0.
-  const Symbol divides = (y < 0.5) & (x != 0) & (abs(x) < kInfinity);
+  // The power would magnify the rounding of y - 1. The slope of 0 ** 0 is 0.
+  const Symbol may_round = at.is_complex ? abs(y) < 0.5 : (y < 0.5) | (y > kLargePower);
+  const Symbol divides = may_round & (x != 0) & (abs(x) < kInfinity);
   const Symbol exponent = where(divides | ((x == 0) & (y == 0)), y, y - 1);
   return at.times(y * f(kPow, x, exponent) / where(divides, x, 1));
 }
@@ -60,21 +63,22 @@ Symbol of_power(At at) {
 // Only the part of the seed across the radius turns a complex sign.
 Symbol of_sign(At at) {
   if (!at.is_complex) return 0;
-  const Symbol radial = at.result * f(kReal, at.conj(at.result) * at.seed);
-  return where(at.x() == 0, 0, (at.seed - radial) / one_for_zero(abs(at.x())));
+  const Symbol across = at.imaginary_unit * at.result * f(kImag, at.conj(at.result) * at.seed);
+  return where(at.x() == 0, 0, across / one_for_zero(abs(at.x())));
 }
 
 // 1 - tanh(x)^2 would lose every digit where tanh(x) is near 1.
 Symbol tanh_slope(At at, Symbol x, Symbol tanh) {
   if (!at.is_complex) return f(kSechSquared, x);
   const Symbol real = f(kReal, x);
-  const Symbol power = exp(where(real < 0, 2, -2) * x);
-  return where(abs(real) < 1, 1 - tanh * tanh, 4 * power / ((1 + power) * (1 + power)));
+  const Symbol power = exp(where(real < 0, x, -x));
+  const Symbol sech = 2 * power / (1 + power * power);
+  return where(abs(real) < 1, 1 - tanh * tanh, sech * sech);
 }
 
-// A subnormal length has too few digits to divide by. At the origin the slope is 0.
+// The length itself may be subnormal or infinite. At the origin the slope is 0.
 Symbol of_hypot(At at) {
-  const Symbol scale = where(at.result < 0x1p-100, 0x1p60, where(at.result > 0x1p100, 0.5, 1));
+  const Symbol scale = where(abs(at.x()) + abs(at.y()) < 1, 0x1p60, 0.5);
   const Symbol length = f(kHypot, at.x() * scale, at.y() * scale);
   return at.times(at.arguments[at.by] * scale / one_for_zero(length));
 }
@@ -202,11 +206,12 @@ constexpr std::array kRows = {
           return 4 * power / (1 + power * (2 + power));
         },
         [](At at) { return at.times(-2 * f(kTanh, at.x()) * at.result); }),
-    row(kLogit, "logit", kAsFloat, 72,
+    row(kLogit, "logit", kAsFloat, 56,
         []<Composed T>(T x) -> T {
-          const auto is_small = x < 0.25;
-          const auto ratio = where(is_small, x, 2 * x - 1) / (1 - x);
-          return where(is_small, log(ratio), log1p(ratio));
+          const auto margin = where(x < 0.5, x + 0, 1 - x);
+          const auto is_tiny = abs(margin) < 0x1p-120;  // Its inverse may overflow.
+          const auto size = log1p((1 - 2 * margin) / (margin * where(is_tiny, 0x1p60, 1)));
+          return where(x < 0.5, where(is_tiny, -60 * ln2, 0) - size, size);
         },
         [](At at) { return at.over(at.x() * (1 - at.x())); }),
 };

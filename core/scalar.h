@@ -59,18 +59,36 @@ T div(T a, T b) {
   return a / b;
 }
 
-// Smith's method, which does not overflow on the way.
-template <Complex T>
-T div(T a, T b) {
-  if (b == T{}) return {a.real() / std::abs(b.real()), a.imag() / std::abs(b.real())};
-  if (std::abs(b.real()) >= std::abs(b.imag())) {
-    const auto ratio = b.imag() / b.real();
-    const auto scale = b.real() + b.imag() * ratio;
-    return {(a.real() + a.imag() * ratio) / scale, (a.imag() - a.real() * ratio) / scale};
+// A power of two that takes a number away from both ends of its type's range.
+template <std::floating_point T>
+T safe_scale(std::complex<T> a) {
+  using Limits = std::numeric_limits<T>;
+  const T size = std::abs(a.real()) + std::abs(a.imag());
+  if (size > Limits::max() / 2) return 0.25;
+  if (size >= Limits::min() / Limits::epsilon()) return 1;
+  return 1 / (Limits::epsilon() * Limits::epsilon());
+}
+
+// Smith's method, which squares nothing.
+template <std::floating_point T>
+std::complex<T> quotient(T real, T imag, T by_real, T by_imag) {
+  if (std::abs(by_real) >= std::abs(by_imag)) {
+    const T ratio = by_imag / by_real;
+    const T scale = by_real + by_imag * ratio;
+    return {(real + imag * ratio) / scale, (imag - real * ratio) / scale};
   }
-  const auto ratio = b.real() / b.imag();
-  const auto scale = b.imag() + b.real() * ratio;
-  return {(a.real() * ratio + a.imag()) / scale, (a.imag() * ratio - a.real()) / scale};
+  const T ratio = by_real / by_imag;
+  const T scale = by_imag + by_real * ratio;
+  return {(real * ratio + imag) / scale, (imag * ratio - real) / scale};
+}
+
+template <Complex T>
+[[gnu::always_inline]] inline T div(T a, T b) {
+  if (b == T{}) return {a.real() / std::abs(b.real()), a.imag() / std::abs(b.real())};
+  const auto up = safe_scale(a);
+  const auto down = safe_scale(b);
+  if (up == 1 && down == 1) return quotient(a.real(), a.imag(), b.real(), b.imag());
+  return quotient(a.real() * up, a.imag() * up, b.real() * down, b.imag() * down) * (down / up);
 }
 
 template <Integer T>
@@ -212,6 +230,7 @@ T sign(T a) {
   if (real_infinite != std::isinf(a.imag())) {
     return real_infinite ? T{sign(a.real()), 0} : T{0, sign(a.imag())};
   }
+  a *= safe_scale(a);
   return a == T{} ? T{} : a / std::abs(a);
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from einjit import _core, ops
+from einjit import ops
 from einjit._trace import dtypes
 from einjit._trace.recorder import apply, cast, converted
 from einjit._trace.tracer import Tracer, unsupported
@@ -20,8 +20,13 @@ COMPARISONS = {
     "greater_equal": "ge",
     "greater": "gt",
 }
+# Not every mode's name: another package's ufunc may have one and mean something else.
+_SAME_NAMES = (
+    *("add", "sign", "floor", "ceil", "sqrt", "cbrt", "hypot", "erf", "logit"),
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "sinh", "cosh", "tanh"),
+)
 _MODES = {
-    **{name: name for name in _core.mode_arities()},
+    **{name: name for name in _SAME_NAMES},
     **COMPARISONS,
     "subtract": "sub",
     "multiply": "mul",
