@@ -135,7 +135,7 @@ def _strided(footprint: Footprint, start: int, unit: int) -> _Strided | None:
             return None
         rows += (extent,)
         steps += [_Padded(extent * stride)] * (span < stride)
-        steps += [Reshape((*rows, stride)), _head((*rows, stride), span)]
+        steps += [Reshape((*rows, stride)), *[_head((*rows, stride), span)] * (span < stride)]
     ranges = [range(shape[axis])[:: -1 if footprint.strides[axis] < 0 else 1] for axis in axes]
     pattern = [axes.index(axis) if axis in axes else -1 for axis in range(len(shape))]
     return _Strided([*steps, Selection([*ranges, range(1)], pattern), _Repeated(shape)])
@@ -184,8 +184,9 @@ def join(tracers: Sequence[Tracer], placed: Sequence[Footprint]) -> None:
         return keep_apart(tracers, "and one of them has rows that overlap or interleave")
     size = (max(x.bounds()[1] for x in placed) - itemsize - start) // unit + 1
     flat = broadcast(tracers[0]._recorder.constant(0, tracers[0]._dtype), (size,))
-    for tracer, step in sorted(zip(tracers, steps, strict=True), key=lambda pair: pair[0].size):
-        flat = step.put(flat, tracer)
+    whole = [n for n, x in enumerate(placed) if tracers[n].size == size and not x.may_repeat()]
+    for n in whole[:1] or range(len(tracers)):
+        flat = steps[n].put(flat, tracers[n])
     owner = _as_owner(flat, tracers)
     for tracer, step in zip(tracers, steps, strict=True):
         tracer._view_of(owner, step)

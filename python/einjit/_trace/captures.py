@@ -14,6 +14,7 @@ import numpy as np
 
 from einjit._trace import footprints
 from einjit._trace.footprints import Footprint, is_tensor
+from einjit._trace.memory import Stored
 
 _DESCRIPTIONS = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides"}
 _DESCRIBERS = {"len", "shape", "ndim", "zeros_like", "ones_like", "empty_like"}
@@ -75,7 +76,7 @@ def _named_by(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> l
     pending = [(function, args, keywords)]
     while pending:
         code, scope = _code_and_scope(*pending.pop())
-        if code is None or code in visited:
+        if code is None or code in visited or not any(map(_may_lead_to_array, scope.values())):
             continue
         visited.add(code)
         for value in _values_read(code, scope):
@@ -84,6 +85,22 @@ def _named_by(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> l
             elif callable(value):
                 pending.append((value, (), {}))
     return found
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _LIBRARIES
+
+
+def _may_lead_to_array(value: Any) -> bool:
+    """Most functions name only their arguments and NumPy, and reading their code takes time."""
+    if isinstance(value, types.ModuleType | type):
+        return not _is_library(getattr(value, "__module__", value.__name__))
+    return not (value is None or isinstance(value, int | float | str | Stored))
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
+    return [*code.co_names, *(name for x in inner for name in _names_in(x))]
 
 
 def _strided() -> Any:
@@ -105,11 +122,12 @@ def _code_and_scope(
             function = method
         else:
             return None, {}
-    if (function.__module__ or "").partition(".")[0] in _LIBRARIES:
+    if _is_library(function.__module__):
         return None, {}
     code = function.__code__
     names = code.co_varnames[: code.co_argcount]
-    scope = {**function.__globals__, **dict.fromkeys(code.co_varnames + code.co_cellvars)}
+    scope = {name: function.__globals__.get(name) for name in _names_in(code)}
+    scope.update(dict.fromkeys(code.co_varnames + code.co_cellvars))
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         scope[name] = None if cell == types.CellType() else cell.cell_contents
     scope.update(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))

@@ -269,6 +269,11 @@ class Tracer(Stored):
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
         return self.__array_function__(np.clip, (), (self, min, max), {**keywords, "out": out})
 
+    def __pow__(self, other: Any) -> Any:
+        """NumPy's operator squares an array with np.square, which gives bools another dtype."""
+        is_square = type(other) is int and other == 2 and not self._is_scalar
+        return np.square(self) if is_square and self._dtype == "bool" else self._power(other)
+
     def conjugate(self) -> Any:
         """The method, unlike the ufunc, gives a real array itself."""
         return np.conjugate(self) if dtypes.is_complex(self._dtype) else self
@@ -294,7 +299,7 @@ class Tracer(Stored):
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    _power, __rpow__, __ipow__ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
