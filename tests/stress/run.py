@@ -1,11 +1,13 @@
-"""Compares einjit.einsum with NumPy on seeded random problems, and reports each that differs."""
+"""Checks seeded random problems in processes of their own, and reports each that fails."""
 
 import argparse
 import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Callable
 from multiprocessing.connection import wait
+from typing import Any, NamedTuple
 
 from .check import failure_of
 from .problems import random_problem
@@ -16,31 +18,48 @@ HANG_SECONDS = 120
 SETTINGS = ("EINJIT_BACKEND", "EINJIT_ISA", "EINJIT_NUM_THREADS")
 
 
-def report(seed, index, failure, failures):
+class Suite(NamedTuple):
+    module: str
+    description: str
+    count: int
+    problem: Callable[[int, int], Any]  # From the seed and its number.
+    failure: Callable[[Any], str | None]
+
+
+EINSUMS = Suite(
+    "tests.stress",
+    "Compares einjit.einsum with NumPy on seeded random problems.",
+    1_000_000,
+    random_problem,
+    failure_of,
+)
+
+
+def report(suite, seed, index, failure, failures):
     with failures.get_lock():
         failures.value += 1
         settings = "".join(f"{name}={os.environ[name]} " for name in SETTINGS if name in os.environ)
-        command = f"{settings}python -m tests.stress --seed {seed} --start {index} --count 1"
-        print(f"{command}  # {random_problem(seed, index)}: {failure}", flush=True)
+        command = f"{settings}python -m {suite.module} --seed {seed} --start {index} --count 1"
+        print(f"{command}  # {suite.problem(seed, index)}: {failure}", flush=True)
 
 
-def check_all(seed, indices, done, failures):
+def check_all(suite, seed, indices, done, failures):
     for index in indices[done.value :]:
-        if failure := failure_of(random_problem(seed, index)):
-            report(seed, index, failure, failures)
+        if failure := suite.failure(suite.problem(seed, index)):
+            report(suite, seed, index, failure, failures)
         done.value += 1
 
 
 class Share:
     """Some of the problems, in a process that is replaced when it crashes or hangs."""
 
-    def __init__(self, seed, indices, failures):
-        self.seed, self.indices, self.failures = seed, indices, failures
+    def __init__(self, suite, seed, indices, failures):
+        self.suite, self.seed, self.indices, self.failures = suite, seed, indices, failures
         self.done = CONTEXT.Value("q", 0, lock=False)
         self.start()
 
     def start(self):
-        arguments = (self.seed, self.indices, self.done, self.failures)
+        arguments = (self.suite, self.seed, self.indices, self.done, self.failures)
         self.process = CONTEXT.Process(target=check_all, args=arguments, daemon=True)
         self.process.start()
         self.last_done, self.last_moved = self.done.value, time.monotonic()
@@ -57,14 +76,16 @@ class Share:
         self.process.kill()
         self.process.join()
         failure = "hung" if hung else f"crashed with status {self.process.exitcode}"
-        report(self.seed, self.indices[self.done.value], failure, self.failures)
+        report(self.suite, self.seed, self.indices[self.done.value], failure, self.failures)
         self.done.value += 1
         self.start()
 
 
-def parse(arguments):
-    parser = argparse.ArgumentParser(prog="python -m tests.stress", description=__doc__)
-    parser.add_argument("--count", type=int, default=1_000_000)
+def parse(suite, arguments):
+    parser = argparse.ArgumentParser(
+        prog=f"python -m {suite.module}", description=suite.description
+    )
+    parser.add_argument("--count", type=int, default=suite.count)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start", type=int, default=0, help="the number of the first problem")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes to use")
@@ -72,12 +93,12 @@ def parse(arguments):
     return parser.parse_args(arguments)
 
 
-def main(arguments=None):
-    options = parse(arguments)
+def main(arguments=None, suite=EINSUMS):
+    options = parse(suite, arguments)
     indices = range(options.start, options.start + options.count)
     jobs = min(options.jobs, options.count)
     failures = CONTEXT.Value("q", 0)
-    shares = [Share(options.seed, indices[job::jobs], failures) for job in range(jobs)]
+    shares = [Share(suite, options.seed, indices[job::jobs], failures) for job in range(jobs)]
     started = time.monotonic()
     while failures.value < options.max_failures and not all(map(Share.finished, shares)):
         wait([share.process.sentinel for share in shares if not share.finished()], PROGRESS_SECONDS)

@@ -1,0 +1,1 @@
+"""Runs seeded random NumPy programs plain and jitted: `python -m tests.programs`."""

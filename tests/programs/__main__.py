@@ -1,0 +1,5 @@
+from tests.stress.run import main
+
+from .check import PROGRAMS
+
+raise SystemExit(main(suite=PROGRAMS))
