@@ -1,7 +1,7 @@
 """How values of a graph, which never change, stand for arrays that are viewed and written to.
 
-An array either owns its memory, or is a view: one `Step` from a base. A write makes a new value for
-each array from the view up to the owner. Other views catch up when they are next read.
+An array either owns its memory, or is a view: one `Derivation` from a base. A write makes a new
+value for each array from the view up to the owner. Other views catch up when they are next read.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ moments = itertools.count()
 _latest_write = next(moments)
 
 
-class Step(Protocol):
+class Derivation(Protocol):
     """How a view derives from its base. Arrays are passed and returned as tracers."""
 
     def take(self, base: Any) -> Any:
@@ -55,7 +55,7 @@ class Origin(NamedTuple):
 @dataclasses.dataclass(slots=True)
 class View:
     base: "Stored"
-    step: Step
+    step: Derivation
     # Unless `in_doubt` is None, NumPy may have copied. It tells, and is asked only when it matters.
     in_doubt: Callable[["Stored"], bool] | None
     base_version: int
@@ -138,7 +138,7 @@ class Stored:
         return self._view is not None
 
     def _view_of(
-        self, base: "Stored", step: Step, in_doubt: Callable[["Stored"], bool] | None = None
+        self, base: "Stored", step: Derivation, in_doubt: Callable[["Stored"], bool] | None = None
     ) -> None:
         """Makes it a view of `base`, of whose present contents it must hold its part already."""
         owner_born = base._born if base._view is None else base._view.owner_born

@@ -35,35 +35,27 @@ def _summed_in(x: Tracer, dtype: Any) -> Any:
     return "float64" if dtype is None and not dtypes.is_inexact(x._dtype) else dtype
 
 
-@follows(np.mean)
-def _mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-) -> Any:
-    (x,) = lifted(a)
-    counts = _counts(x, axis, keepdims, where) * 1.0
-    return _divided_sum(x, axis, _summed_in(x, dtype), out, keepdims, where, counts)
+def _centre(skips_nans: bool) -> Any:
+    def rule(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Any:
+        (x,) = lifted(a)
+        if skips_nans and dtypes.is_inexact(x._dtype):
+            where = x == x if where is True else (x == x) & mask_of(x, where)
+        counts = _counts(x, axis, keepdims, where) * 1.0
+        return _divided_sum(x, axis, _summed_in(x, dtype), out, keepdims, where, counts)
+
+    return rule
 
 
-@follows(np.nanmean)
-def _nanmean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-) -> Any:
-    (x,) = lifted(a)
-    if dtypes.is_inexact(x._dtype):
-        where = x == x if where is True else (x == x) & mask_of(x, where)
-    return _mean(x, axis, dtype, out, keepdims, where=where)
+_mean = follows(np.mean)(_centre(skips_nans=False))
+follows(np.nanmean)(_centre(skips_nans=True))
 
 
 def _spread(is_root: bool) -> Any:

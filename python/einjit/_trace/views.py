@@ -11,7 +11,7 @@ import numpy as np
 from einjit import ops
 from einjit._trace import layouts
 from einjit._trace.footprints import Footprint
-from einjit._trace.memory import Step, Stored, View
+from einjit._trace.memory import Derivation, Stored, View
 from einjit._trace.recorder import active, apply, lifted, shuffle, with_shape
 from einjit._trace.tracer import Tracer
 
@@ -111,7 +111,7 @@ def reshaped(x: Tracer, shape: tuple[int, ...]) -> Tracer:
     return with_shape(ops.Reshape(), x, shape) if pattern is None else shuffle(x, pattern)
 
 
-def _view(base: Tracer, step: Step, in_doubt: Any = None) -> Tracer:
+def _view(base: Tracer, step: Derivation, in_doubt: Any = None) -> Tracer:
     view: Tracer = step.take(base).copy()
     view._is_scalar = base._is_scalar and not view.shape
     if not base._is_scalar:
