@@ -152,6 +152,8 @@ class _Writer:
         for _ in range(rng.randint(1, 4)):
             name = rng.choice(self.memory)
             self.define(expressions.argument_view(rng, name, self.shape(name)))
+            if self.arrays and isinstance(self.value(self.arrays[-1]), np.integer | np.bool):
+                self.arrays.pop()  # It would be fixed in the trace, with all that is made from it.
         if not self.arrays:
             self.define("m0")
         self.has_containers = rng.random() < 0.3

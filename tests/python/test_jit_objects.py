@@ -324,3 +324,21 @@ def test_a_derivative_binds_as_a_method():
         slope = grad(lambda self, x: (self.w * x).sum(), 1)
 
     assert_array_equal(Model(X).slope(X), X)
+
+
+@pytest.mark.parametrize("read", ["table['w']", "model.w['w']", "sum(table.values())"])
+def test_a_change_to_a_container_that_is_also_captured_is_refused(read):
+    table = {"w": X}
+    body = f"p['w'] = p['w'] * 2; return p['w'] + {read}"
+    function = jit(function_of("p", body, table=table, model=Plain(table)))
+    assert_array_equal(function({"w": X}), 3 * X)
+    with pytest.raises(ValueError, match="changes a dict that it both is given and captures"):
+        function(table)
+    assert table["w"] is X
+
+
+def test_an_object_is_left_as_it_was_when_a_write_is_refused():
+    model = Plain(0)
+    with pytest.raises(ValueError, match="read-only"):
+        jit(function_of("p, x", "p.w += 1; p.last = x * 2; x += 1"))(model, np.broadcast_to(X, 3))
+    assert vars(model) == {"w": 0}

@@ -54,6 +54,7 @@ np.where(x > 3, x, 0); x.sum(1); x.T.max(0); x.mean(2); x.copy(); x.copy("K"); n
 copy.copy(x); copy.deepcopy(x); x.astype("f4"); x.astype("f4", "F"); np.zeros_like(x)
 np.ones_like(x, order="C"); np.concatenate([x, x], 1); np.stack([x[0], x[1]], 1); np.roll(x, 1, 2)
 np.pad(x, 1); np.diff(x); x @ x.mT; np.einsum("ijk,ijl->lki", x, x); np.tril(x); x.clip(0, 9)
+x * [1, 2, 3, 4, 5, 6]; np.where([1, 0, 1, 0, 1, 0], x, 2); x.imag + x
 np.tensordot(x, x, (0, 0)); (x.T * 2).T + 1; np.broadcast_to(x[0], x.shape) * 2; (x * 1j).imag * 1
 """.strip().replace("\n", "; ").split("; ")  # fmt: skip
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from einjit._trace import aliases, captures, tree
+from einjit._trace import aliases, bytecode, captures, tree
 from einjit._trace.parameters import Parameters
 from einjit._trace.recorder import Recorder, as_array, is_tensor
 from einjit._trace.traced import ARRAY, FIXED, GIVEN, SCALAR, Recipe, Traced
@@ -26,16 +26,18 @@ def _is_output(leaf: Any) -> bool:
 class Call:
     """Used as a context manager, within which the function runs and `finish` is called.
 
-    On leaving it, the arguments are as they were. The `Traced` changes them when it is called.
+    On leaving it, no argument holds a tracer. The `Traced` puts arrays there when it is called.
     """
 
     def __init__(self, name: str, *, freeze: bool, borrowed: Sequence[Any] = ()) -> None:
         self.recorder = Recorder(name, freeze=freeze, borrowed=borrowed)
         self.parameters = Parameters(self.recorder)
         self.given: list[Any] = []  # The arguments' leaves, and then their mutable containers.
-        self._name = name
-        self._stand_ins: list[Any] = []  # What the function gets for each.
+        self.name = name
+        self.stand_ins: list[Any] = []  # What the function gets for each.
+        self.places: dict[int, int] = {}  # Of the stand-ins, by id.
         self._watch = Watch()
+        self._replayed: list[Contents] = []  # The changes that the `Traced` makes.
 
     def __enter__(self) -> "Call":
         self.recorder.__enter__()
@@ -44,9 +46,11 @@ class Call:
     def __exit__(self, error: type | None, *_details: object) -> None:
         self.recorder.__exit__()
         self.parameters.release()
-        self._watch.restore_containers()
         if error is not None:
-            self._watch.restore_arrays()
+            self._watch.restore_all()
+        for change in self._replayed:
+            if not self.is_copy(change.container):
+                self._watch.restore(change.container)
 
     def private(self, value: Any) -> Any:
         """A copy of `value` with a tracer for every leaf. Changes to it stay inside the call."""
@@ -66,17 +70,47 @@ class Call:
         if self.recorder.freezes or len(untraced) < len(leaves):
             containers = []
             args, keywords = tree.unflatten_call(structure, stand_ins, containers)
-        self._stand_ins = stand_ins + containers
+        self.stand_ins = stand_ins + containers
+        self.places = {id(x): place for place, x in enumerate(self.stand_ins)}
         self._watch.add(containers, untraced, arrays=self.recorder.freezes)
         return args, keywords
 
     def _tracer(self, leaf: Any, *, is_private: bool) -> Tracer:
         return self.parameters.add(as_array(leaf), is_scalar=is_scalar(leaf), is_private=is_private)
 
+    def is_copy(self, value: Any) -> bool:
+        """Whether the function was given it in place of something of the caller's."""
+        return id(value) in self.places and self.given[self.places[id(value)]] is not value
+
     def finish(self, result: Any, gopt_level: int | None) -> Traced:
         self._check_captures()
-        recipe, outputs = _Describer(self, self._watch, self._stand_ins).describe(result)
-        return Traced(self.recorder, recipe, outputs, gopt_level, len(self.parameters.operands))
+        changes, describer = self._watch.changes(), _Describer(self, self._watch)
+        if self._watch.has_written_arrays() or not all(self.is_copy(x.container) for x in changes):
+            self.recorder.is_reusable = False  # The function may have read what it changed.
+        self._replayed = list(filter(describer.needs_replay, changes))
+        recipe, outputs = describer.describe(result, self._replayed)
+        traced = Traced(self.recorder, recipe, outputs, gopt_level, len(self.parameters.operands))
+        if not self.recorder.is_reusable:
+            traced.roll_back = self._watch.restore_all
+        return traced
+
+    def guard_captures(self, traced: Traced, function: Any, *call: Any) -> None:
+        """Tells a trace which of the things that it froze it must never be used to change."""
+        met = [x for x in self.recorder.captures if isinstance(x, captures.Capture)]
+        changed = [
+            self.places[id(x.container)] for x in self._replayed if self.is_copy(x.container)
+        ]
+        if traced.written or changed:
+            named = bytecode.values_named(function, *call)
+            met = captures.with_named(met, named)
+            containers = [x for x in named if tree.is_container(x) and not self.is_copy(x)]
+            traced.forbidden = [
+                (place, x)
+                for place in changed
+                for x in containers
+                if type(x) is type(self.given[place])
+            ]
+        traced.captures = captures.distinct(met)
 
     def _check_captures(self) -> None:
         """Refuses a read of captured memory that the trace has not seen change."""
@@ -92,7 +126,7 @@ class Call:
                 overlaps = captures.overlaps_any(operand, arrays)
             if overlaps:
                 raise ValueError(
-                    f"{self._name} writes to an argument, and then reads a captured or constant "
+                    f"{self.name} writes to an argument, and then reads a captured or constant "
                     "array that shares memory with it; pass a copy"
                 )
 
@@ -100,19 +134,21 @@ class Call:
 class _Describer:
     """Writes the recipe for a call's result and for its changes to containers."""
 
-    def __init__(self, call: Call, watch: Watch, stand_ins: Sequence[Any]) -> None:
-        self._recorder, self._name, self._watch = call.recorder, call._name, watch
-        self._given = {id(x): place for place, x in enumerate(stand_ins)}
+    def __init__(self, call: Call, watch: Watch) -> None:
+        self._recorder, self._name, self._watch = call.recorder, call.name, watch
+        self._given, self._is_copy = call.places, call.is_copy
         parameters = call.parameters
         self._written = tuple(sorted(parameters.written.keys() - parameters.private))
         self._outputs: list[Any] = [parameters.tracers[place] for place in self._written]
         # The arrays that are the same object wherever they turn up.
         self._identified = {id(x): (GIVEN, self._given[id(x)]) for x in self._outputs}
 
-    def describe(self, result: Any) -> tuple[Recipe, list[Any]]:
-        changes = self._watch.changes()
-        if self._watch.has_written_arrays() or any(map(self._is_outside_signature, changes)):
-            self._recorder.is_reusable = False  # The function may have read what it changed.
+    def needs_replay(self, change: Contents) -> bool:
+        """If not, the function has made the change to the caller's own object, and it can stay."""
+        values = [change.container, *change.children]
+        return any(map(self._is_copy, values)) or self._holds_tracer(change.children)
+
+    def describe(self, result: Any, changes: Sequence[Contents]) -> tuple[Recipe, list[Any]]:
         seen: tree.Seen = {}
         stored = tuple([(x.container, *x.children) for x in changes])
         kept, changed = tree.flatten(stored, seen, self._opens_stored) if changes else ([], None)
@@ -120,9 +156,6 @@ class _Describer:
         sources = [*map(self._stored_source, kept), *map(self._source, leaves)]
         labels = tuple(x.labels for x in changes)
         return (self._written, labels, changed, structure, tuple(sources)), self._outputs
-
-    def _is_outside_signature(self, change: Contents) -> bool:
-        return id(change.container) not in self._given or not tree.is_container(change.container)
 
     def _opens(self, value: Any) -> bool:
         if value is None or type(value) is Tracer or id(value) in self._given or _is_output(value):
@@ -165,8 +198,7 @@ class _Describer:
             return True
         if type(value) is dict and "__builtins__" in value:
             return True
-        is_copy = id(value) in self._given and tree.is_container(value)
-        return value in self._watch and not is_copy and not isinstance(value, tuple)
+        return value in self._watch and not self._is_copy(value) and not isinstance(value, tuple)
 
     def _source(self, leaf: Any) -> tuple[int, Any]:
         if id(leaf) in self._identified:

@@ -154,15 +154,16 @@ def overlapping_groups(footprints: dict[int, Footprint]) -> list[list[int]]:
     for key, footprint in footprints.items():
         if 0 not in footprint.shape:
             spaces.setdefault(footprint.space, []).append((*footprint.bounds(), key))
-    group_of: dict[int, list[int]] = {}
+    group_of: dict[int, set[int]] = {}
     for spans in spaces.values():
         reaching: list[tuple[int, int]] = []
         for low, high, key in sorted(spans):
             reaching = [(end, other) for end, other in reaching if end > low]
-            group = [key]
+            group = {key}
             for _, other in reaching:
                 if other not in group and footprints[key].overlaps(footprints[other]):
-                    group += group_of[other]
+                    group |= group_of[other]
             group_of.update(dict.fromkeys(group, group))
             reaching.append((high, key))
-    return sorted(sorted(group) for key, group in group_of.items() if group[0] == key and group[1:])
+    groups = {id(group): group for group in group_of.values() if len(group) > 1}
+    return sorted(map(sorted, groups.values()))

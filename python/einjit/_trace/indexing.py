@@ -77,6 +77,8 @@ def _assign_where(x: Tracer, mask: Any, contents: Tracer) -> None:
     if mask.shape != x.shape[: mask.ndim]:
         raise IndexError(f"a mask of shape {mask.shape} does not match an array of {x.shape}")
     rest = x.shape[mask.ndim :]
+    if mask.ndim == x.ndim > 0 and contents.ndim > 1:
+        raise TypeError(f"a mask takes values of 0 or 1 dimensions, not of {contents.ndim}")
     if contents.ndim > len(rest) and contents.shape[0] != 1:
         raise TypeError(
             "einjit cannot trace assigning several values through a boolean mask; use np.where"

@@ -10,7 +10,7 @@ import numpy as np
 from einjit import _arguments, _runtime
 from einjit._signature import default_names
 from einjit._subgraph import Subgraph
-from einjit._trace import captures, dtypes, subclasses, tree
+from einjit._trace import dtypes, subclasses, tree
 from einjit._trace.call import Call, is_scalar
 from einjit._trace.recorder import active, as_array, dtype_of, is_tensor
 from einjit._trace.traced import Traced
@@ -164,10 +164,7 @@ class Jitted(Wrapper):
             stand_ins, keyword_stand_ins = call.shared(args, keywords, _is_array)
             traced = call.finish(self._function(*stand_ins, **keyword_stand_ins), self._gopt_level)
             traced.assumptions = call.parameters.assumptions()
-            read = [x for x in call.recorder.captures if isinstance(x, captures.Capture)]
-            if traced.written:
-                read = captures.with_named(read, self._function, stand_ins, keyword_stand_ins)
-            traced.captures = captures.distinct(read)
+            call.guard_captures(traced, self._function, stand_ins, keyword_stand_ins)
         if call.recorder.is_reusable:
             self._remember(key, traced)
         return traced

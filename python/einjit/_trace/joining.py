@@ -172,15 +172,14 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **keywords: Any) -> 
         raise TypeError(f"pad_width must hold signed integers, but is {pad_width}")
     widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
     fills = np.broadcast_to(constant_values, (array.ndim, 2))
+    if not dtypes.is_inexact(array._dtype):
+        for fill in fills.flat:
+            np.empty(1, array._dtype)[:] = fill  # NumPy refuses NaN, for one.
     if any(width < 0 for pair in widths for width in pair):
         raise ValueError(f"pad_width must not be negative, but is {pad_width}")
     for axis in range(array.ndim):
         before, after = (
-            [
-                full_like(
-                    array, fill.item(), shape=(*array.shape[:axis], n, *array.shape[axis + 1 :])
-                )
-            ]
+            [full_like(array, fill, shape=(*array.shape[:axis], n, *array.shape[axis + 1 :]))]
             * (n > 0)
             for n, fill in zip(widths[axis], fills[axis], strict=True)
         )

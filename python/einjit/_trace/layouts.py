@@ -68,9 +68,15 @@ def _with_arrays_replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
     return replace(value) if is_array else value
 
 
+def _can_shrink(operand: Any) -> bool:
+    return isinstance(operand, Stored | np.ndarray) or np.isscalar(operand)
+
+
 def _ignores_sizes(origin: Origin) -> bool:
     """Whether the result's axis order follows from the operands' alone, whatever their sizes."""
     if origin.keywords.get("order") in ("A", "a") or origin.keywords.get("optimize"):
+        return False
+    if not all(map(_can_shrink, [*origin.args, origin.keywords.get("where", True)])):
         return False
     function = getattr(origin.function, "__self__", origin.function)
     return isinstance(function, np.ufunc) or function in (np.where, _operands.numpy_einsum)

@@ -80,7 +80,9 @@ class ReadOnly:
 
     def place(self, base: Footprint, dtype: np.dtype[Any]) -> Footprint:
         whole = base.stand_in(dtype)
-        part = footprints.of_array(self.function(whole))
+        part = footprints.of_array(view := self.function(whole))
+        if not np.may_share_memory(view, whole):  # The imaginary part of a real array, say.
+            return part._replace(space=next(moments), address=0)
         offset = part.address - footprints.of_array(whole).address
         return part._replace(space=base.space, address=base.address + offset)
 

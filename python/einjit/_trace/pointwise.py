@@ -90,7 +90,7 @@ def _real(val: Tracer) -> Tracer:
 @implements(np.imag)
 def _imag(val: Tracer) -> Any:
     if not dtypes.is_complex(val._dtype):
-        return np.zeros_like(val)
+        return RULES[np.zeros_like](val)._as_view(val, np.imag)
     return formulas.elemwise("imag", val)._as_view(val, np.imag)
 
 

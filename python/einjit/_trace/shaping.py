@@ -44,7 +44,7 @@ def reshape(
     a: Tracer, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
 ) -> Tracer:
     wanted = newshape if shape is None else shape
-    target = shell(a.shape).reshape(a.shape if wanted is None else extents(wanted)).shape
+    target = shell(a.shape).reshape(wanted).shape
     if order_name(order, "C") == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     is_fortran = _resolved_order(a, order) == "F"
@@ -90,7 +90,12 @@ def moveaxis(a: Tracer, source: Any, destination: Any) -> Tracer:
 
 RULES[np.matrix_transpose] = RULES[np.linalg.matrix_transpose] = lambda x: _swapaxes(x, -1, -2)
 RULES[np.squeeze] = lambda a, axis=None: reshape(a, np.squeeze(shell(a.shape), axis).shape)
-RULES[np.expand_dims] = lambda a, axis: reshape(a, np.expand_dims(shell(a.shape), axis).shape)
+
+
+@implements(np.expand_dims)
+def _expand_dims(a: Tracer, axis: Any) -> Tracer:
+    shape = np.expand_dims(shell(a.shape), axis).shape
+    return reshape(as_ndarray(a) if a._is_scalar else a, shape)
 
 
 def _as_tracers(values: Sequence[Any]) -> list[Tracer]:

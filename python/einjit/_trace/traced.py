@@ -1,7 +1,7 @@
 """A finished trace: a subgraph, and how its outputs become what the function did and returned."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Traced:
 
     assumptions: Assumptions | None = None
     older: Sequence["Traced"] = ()  # Traces of the same signature, under other assumptions.
+    # Captured containers, each with the place of an argument that changes and must not be it.
+    forbidden: Sequence[tuple[int, Any]] = ()
+    roll_back: Callable[[], None] | None = None  # Undoes what the function did while traced.
 
     def __init__(
         self,
@@ -60,8 +63,19 @@ class Traced:
             outputs = self.subgraph(*operands, *self.captured)
         if self._is_one_array:
             return outputs[0]
-        for number, place in enumerate(self.written):
-            self._check_write(arrays[place], outputs[number])
+        try:
+            for number, place in enumerate(self.written):
+                self._check_write(arrays[place], outputs[number])
+            for place, container in self.forbidden:
+                if given[place] is container:
+                    raise ValueError(
+                        f"{self.subgraph.name} changes a {type(container).__name__} that it both "
+                        "is given and captures; use only the argument, or pass a copy"
+                    )
+        except Exception:
+            if self.roll_back is not None:
+                self.roll_back()
+            raise
         return assemble(self.recipe, arrays, given, outputs)
 
     def _check_write(self, target: Any, contents: Any) -> None:

@@ -79,7 +79,10 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
         if self._is_scalar:
             return plain(self, other)
         if not _defers_to(other):
-            return self._store(applied(self, other), ufunc.__name__)
+            result = applied(self, other)
+            if ufunc.signature and result.shape != self._shape:  # Core axes do not broadcast.
+                raise ValueError(f"a product of shape {result.shape} does not fit {self!r}")
+            return self._store(result, ufunc.__name__)
         if hasattr(type(other), "__array_ufunc__"):
             raise TypeError(f"operand {type(other).__name__!r} does not support ufuncs")
         return NotImplemented
@@ -106,7 +109,7 @@ class Tracer(Stored):
         """These contents as the read-only view `take(base)`. It works on arrays too."""
         view = self.copy()
         view._is_scalar = base._is_scalar and not self._shape
-        if not base._is_scalar:
+        if not view._is_scalar:
             view._view_of(base, ReadOnly(take))
         return view
 

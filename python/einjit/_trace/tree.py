@@ -56,7 +56,7 @@ def exactly(value: Any) -> Any:
         return kind, exactly(value.start), exactly(value.stop), exactly(value.step)
     if hasattr(kind, "__dataclass_fields__") and kind.__hash__ is not object.__hash__:
         return kind, value, repr(value)
-    is_printable = kind.__module__ in ("numpy", "decimal", "datetime")
+    is_printable = isinstance(value, np.inexact) or kind.__module__ in ("decimal", "datetime")
     return kind, value, repr(value) if is_printable else None
 
 

@@ -66,22 +66,20 @@ class Watch:
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._before
 
-    def _pairs_that_differ(self) -> list[tuple[Contents, Contents]]:
-        pairs = [(before, _contents(before.container)) for before in self._before.values()]
-        return [(a, b) for a, b in pairs if not (a.labels == b.labels and _same(a, b))]
-
     def changes(self) -> list[Contents]:
         """The present contents of the containers that have changed."""
-        return [now for _, now in self._pairs_that_differ()]
+        pairs = [(before, _contents(before.container)) for before in self._before.values()]
+        return [now for before, now in pairs if not _same(before, now)]
 
     def has_written_arrays(self) -> bool:
         return any(array.tobytes() != old for array, old in self._arrays)
 
-    def restore_containers(self) -> None:
-        for before, _ in self._pairs_that_differ():
-            tree.refill(*before)
+    def restore(self, container: Any) -> None:
+        tree.refill(*self._before[id(container)])
 
-    def restore_arrays(self) -> None:
+    def restore_all(self) -> None:
+        for change in self.changes():
+            self.restore(change.container)
         for array, old in self._arrays:
             if array.tobytes() != old:
                 array[...] = np.frombuffer(old, array.dtype).reshape(array.shape)
@@ -93,4 +91,5 @@ def _length(value: Any) -> int:
 
 
 def _same(a: Contents, b: Contents) -> bool:
-    return len(a.children) == len(b.children) and all(map(operator.is_, a.children, b.children))
+    is_alike = a.labels == b.labels and len(a.children) == len(b.children)
+    return is_alike and all(map(operator.is_, a.children, b.children))
