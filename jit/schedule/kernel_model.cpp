@@ -282,7 +282,7 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
   const bool is_extremum = nest_.fold == Fold::kMax || nest_.fold == Fold::kMin;
   const double per_fold = product_ ? sums_per_point_ * unit_.operations_per_product : 1;
   body.arithmetic += kept * points(folded_) * (is_extremum ? 3 : per_fold);
-  if (sums_per_point_ == 2 && vector_axis_ >= 0 &&
+  if (sums_per_point_ == 2 && vector_axis_ >= 0 && !inputs_.empty() &&
       has(inputs_[0].axes & inputs_.back().axes, vector_axis_)) {
     body.shuffles += 2 * points(inputs_[0].axes);
   }

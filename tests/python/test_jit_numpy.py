@@ -201,3 +201,8 @@ def test_a_mean_of_many_halves_does_not_overflow():
 def test_mistakes_are_named(body, error, message):
     with pytest.raises(error, match=message):
         einjit.jit(function_of(body))(*arguments("float32"))
+
+
+def test_a_complex_product_of_constants_alone():
+    function = function_of("a = np.full_like(z, 3); return a.T @ a, np.tensordot(a, a, (0, 0))")
+    assert_same(einjit.jit(function)(*arguments("float64")), function(*arguments("float64")))
