@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/compile.h"
 #include "jit/plan/checked_plan.h"
-#include "jit/plan/request_key.h"
 #include "jit/runtime/cache.h"
 #include "jit/runtime/float_mode.h"
 #include "jit/tuning/tuning.h"
@@ -37,9 +37,10 @@ PlanPtr compile_at_level(const GraphPtr& graph, PlanRequest request) {
   if (level < -3 || level > 3)
     throw ValueError(concat("gopt_level must be from -3 to 3, not ", level));
   request.gopt_level = std::abs(level);
+  const Target target = host_target(request.threads);
   Choices choices;
-  PlanPtr plan =
-      request.gopt_level == 3 ? compile_tuned(*graph, request) : compile(*graph, request, choices);
+  PlanPtr plan = request.gopt_level == 3 ? compile_tuned(*graph, request, target)
+                                         : compile(*graph, request, target, choices);
   return level < 0 ? with_checks(std::move(plan), graph, request) : plan;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/ir/request.h"
 #include "jit/plan/plan.h"
 #include "ops/einsum/build.h"
 

@@ -7,57 +7,28 @@
 
 namespace einjit::jit {
 
-// Per buffer, the statements that write it and that read it, each once and in order.
+// Per buffer, the steps that write it and that read it, each once and in order.
 struct BufferUses {
-  explicit BufferUses(const Program& program)
-      : writers(program.buffers.size()), readers(program.buffers.size()) {
-    for (int index = 0; index < std::ssize(program.statements); ++index) {
-      const Statement& statement = program.statements[index];
-      writers[statement.output.buffer].push_back(index);
-      for_each_read(statement, [&](const Access& access) {
-        std::vector<int>& list = readers[access.buffer];
-        if (list.empty() || list.back() != index) list.push_back(index);
-      });
-    }
+  explicit BufferUses(const Program& program);
+
+  int first(int buffer) const { return writers[buffer].front(); }
+  int last(int buffer) const {
+    return std::max(writers[buffer].back(), readers[buffer].empty() ? 0 : readers[buffer].back());
+  }
+  // Whether a step after `first` and before `last` writes it.
+  bool is_written_between(int buffer, int first, int last) const {
+    const auto next = std::ranges::upper_bound(writers[buffer], first);
+    return next != writers[buffer].end() && *next < last;
   }
 
   std::vector<std::vector<int>> writers;
   std::vector<std::vector<int>> readers;
 };
 
-// The dimension that `axis` alone runs through from end to end, when it moves no other. Else -1.
-inline int whole_dimension(const Access& access, const Buffer& buffer, int axis, int64_t extent) {
-  int dim = -1;
-  for (const IndexTerm& term : access.terms) {
-    if (term.axis != axis) continue;
-    if (dim >= 0 || term.step != 1 || buffer.layout.shape[term.dim] != extent) return -1;
-    dim = term.dim;
-  }
-  return dim;
-}
+// 0 for a buffer that is no temporary.
+double temporary_bytes(const Buffer& buffer);
 
-inline bool moves(const Access& access, int axis) {
-  return std::ranges::find(access.terms, axis, &IndexTerm::axis) != access.terms.end();
-}
-
-// The bytes that one step along an axis moves the access.
-inline int64_t stride_along(const Access& access, const Buffer& buffer, int axis) {
-  int64_t stride = 0;
-  for (const IndexTerm& term : access.terms) {
-    if (term.axis == axis && !buffer.layout.strides.empty())
-      stride += term.step * buffer.layout.strides[term.dim];
-  }
-  return stride;
-}
-
-// The bytes that a statement touches through an access.
-inline double bytes_touched(const Statement& statement, const Access& access,
-                            const Buffer& buffer) {
-  auto bytes = static_cast<double>(item_size(buffer.layout.dtype));
-  for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
-    if (moves(access, axis)) bytes *= static_cast<double>(statement.extents[axis]);
-  }
-  return bytes;
-}
+// Removes the temporaries and constants that no step uses.
+void drop_unused_buffers(Program& program);
 
 }  // namespace einjit::jit

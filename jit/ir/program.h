@@ -2,40 +2,48 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/op.h"
 #include "jit/ir/expr.h"
+#include "jit/ir/schedule.h"
 
 // Index notation for known sizes. Here a transpose, a broadcast, a slice and a diagonal cost
 // nothing: they are ways to index a buffer.
 namespace einjit::jit {
 
+// Axis `axis` moves the buffer's dimension `dim` by `step` elements.
+struct Motion {
+  int axis = 0;
+  int dim = 0;
+  int64_t step = 1;
+
+  bool operator==(const Motion&) const = default;
+};
+
+struct Access {
+  int buffer = 0;
+  std::vector<Motion> motions;
+  Dims start;  // The first index of each dimension. Empty means all 0.
+
+  bool operator==(const Access&) const = default;
+};
+
 struct Buffer {
-  enum class Role : uint8_t { kInput, kOutput, kTemporary, kConstant };
+  enum class Role : uint8_t { kInput, kOutput, kTemporary, kConstant, kAlias };
 
   Role role = Role::kTemporary;
   int index = 0;  // Which input or output.
   // The strides of temporaries and outputs stay empty until layouts are chosen.
   Layout layout;
   Tensor constant;
-};
-
-// Loop axis `axis` moves the buffer's dimension `dim` by `step` elements.
-struct IndexTerm {
-  int axis = 0;
-  int dim = 0;
-  int64_t step = 1;
-
-  bool operator==(const IndexTerm&) const = default;
-};
-
-struct Access {
-  int buffer = 0;
-  std::vector<IndexTerm> terms;
-  Dims start;  // The first index of each dimension. Empty means all 0.
-
-  bool operator==(const Access&) const = default;
+  bool is_derived = false;  // A constant that planning made, and so an intermediate.
+  bool is_index = false;    // It holds 0, 1, 2 and so on, and takes no memory.
+  // In a loop's body, the enclosing program's buffer that it stands for. An alias is that buffer's
+  // own memory, from the element that the loop's axes have reached.
+  Access origin;
+  BufferTraits traits;
 };
 
 // A pointwise function of buffers: load i reads inputs[i].
@@ -45,7 +53,10 @@ struct Formula {
 };
 
 // output = epilogue(fold, over the axes that the output lacks, of the product of the factors),
-// converted to the output buffer's dtype. Every extent is at least 2.
+// converted to the output buffer's dtype. Every extent that no loop slices is at least 2.
+//
+// It may read the buffer that it writes: each element for its own new value, outside the fold, and
+// any element that it does not write.
 struct Statement {
   Dims extents;
   // All of one dtype, in which the fold runs too. They may be multiplied in any order; with two or
@@ -55,33 +66,63 @@ struct Statement {
   // Load i reads inputs[i], and load inputs.size() is the folded value. It uses no folded axis.
   std::optional<Formula> epilogue;
   Access output;
+  // Until ordering: where several of the graph's folds became this one, the path that they took.
+  std::vector<std::vector<int>> written_path;
+  std::optional<Schedule> schedule;
 
   DType dtype() const { return factors.front().expr.dtype(); }
 };
 
-// The statements [first, last) run once per slice of the given axes. A temporary that only they
-// use is held for one slice at a time. Each statement sees the slice's part of its own axes.
-struct Slicing {
+// An op that index notation cannot express. Its reference runs on whole buffers in C order.
+struct Call {
+  OpPtr op;
+  std::vector<Access> inputs;
+  Access output;
+};
+
+struct Program;
+
+// Runs its body once per slice of its axes. The body's temporaries are held for one slice at a
+// time, and it reaches all else through aliases.
+struct Loop {
   struct Axis {
     int64_t extent = 0;
-    int64_t step = 1;
-    std::vector<int> statement_axis;  // For each statement of the range; -1 where it has none.
+    int64_t slice = 1;
+    std::vector<int> statement_axis;  // For each statement of the body; -1 where it has none.
+
+    int64_t slices() const { return ceil_div(extent, slice); }
   };
 
-  int first = 0;
-  int last = 0;
   std::vector<Axis> axes;
-  // Slices write disjoint parts of the buffers that outlive them, so threads may share them out.
-  // Otherwise they run in turn, and a statement may add to the buffer it writes by reading it.
-  bool independent = true;
+  // The first is for a whole slice. Scheduling adds the others: bit i of the index says that the
+  // i-th axis with a remainder is at its last slice.
+  std::vector<Program> bodies;
+  // That share out the slices. With one, they run in order and each has all the threads.
+  int threads = 1;
+  double cycles = 0;
+
+  double slices() const;
 };
 
-// Statements run in order. A buffer may be written by several, and an output may be read.
+using Step = std::variant<Statement, Loop, Call>;
+
+// Steps run in order. A buffer may be written by several, and an output may be read.
 struct Program {
   std::vector<Buffer> buffers;
-  std::vector<Statement> statements;
-  std::vector<Slicing> slicings;  // Disjoint, in order.
+  std::vector<Step> steps;
+
+  const Statement& statement(size_t index) const { return std::get<Statement>(steps[index]); }
+  Statement& statement(size_t index) { return std::get<Statement>(steps[index]); }
+  bool is_statement(size_t index) const { return std::holds_alternative<Statement>(steps[index]); }
 };
+
+// Calls `visit` on the program's own statements, and not on those of its loops.
+template <class AnyProgram, class Visitor>
+void for_each_statement(AnyProgram& program, Visitor visit) {
+  for (auto& step : program.steps) {
+    if (auto* statement = std::get_if<Statement>(&step)) visit(*statement);
+  }
+}
 
 // Calls `visit` on each access that the statement reads.
 template <class AnyStatement, class Visitor>
@@ -93,6 +134,42 @@ void for_each_read(AnyStatement& statement, Visitor visit) {
     for (auto& access : statement.epilogue->inputs) visit(access);
   }
 }
+
+template <class AnyStatement, class Visitor>
+void for_each_access(AnyStatement& statement, Visitor visit) {
+  for_each_read(statement, visit);
+  visit(statement.output);
+}
+
+// Calls `visit(access, writes)` on each use that the step makes of its program's buffers, in order.
+template <class AnyStep, class Visitor>
+void for_each_use(AnyStep& step, Visitor visit) {
+  const auto visit_flat = [](auto& flat, auto use) {
+    if (auto* statement = std::get_if<Statement>(&flat)) {
+      for_each_read(*statement, [&](auto& access) { use(access, false); });
+      use(statement->output, true);
+    } else {
+      auto& call = std::get<Call>(flat);
+      for (auto& access : call.inputs) use(access, false);
+      use(call.output, true);
+    }
+  };
+  auto* loop = std::get_if<Loop>(&step);
+  if (loop == nullptr) return visit_flat(step, visit);
+  auto& body = loop->bodies.front();
+  for (auto& inner : body.steps) {
+    visit_flat(inner, [&](const Access& access, bool writes) {
+      auto& buffer = body.buffers[access.buffer];
+      if (buffer.role == Buffer::Role::kAlias) visit(buffer.origin, writes);
+    });
+  }
+}
+
+// A statement of a loop's body, with the extents that it covers over all slices.
+Statement unsliced(const Loop& loop, size_t statement);
+
+// "in0", "out0", "t3", "const2" or "index4".
+std::string buffer_name(const Program& program, int buffer);
 
 // Throws InternalError for a malformed program, such as an access out of bounds.
 void verify(const Program& program);

@@ -7,13 +7,6 @@
 namespace einjit::jit {
 namespace {
 
-std::string buffer_name(const Program& program, int index) {
-  const Buffer& buffer = program.buffers[index];
-  if (buffer.role == Buffer::Role::kInput) return concat("in", buffer.index);
-  if (buffer.role == Buffer::Role::kOutput) return concat("out", buffer.index);
-  return concat(buffer.role == Buffer::Role::kConstant ? "const" : "t", index);
-}
-
 std::string axis_name(int axis) {
   return axis < 26 ? std::string(1, static_cast<char>('a' + axis)) : concat('i', axis);
 }
@@ -27,10 +20,10 @@ std::string access_text(const Program& program, const Access& access) {
   std::string indices;
   for (int dim = 0; dim < program.buffers[access.buffer].layout.shape.size(); ++dim) {
     std::string index;
-    for (const IndexTerm& term : access.terms) {
-      if (term.dim != dim) continue;
+    for (const Motion& motion : access.motions) {
+      if (motion.dim != dim) continue;
       append_item(index, "+",
-                  concat(term.step == 1 ? "" : concat(term.step), axis_name(term.axis)));
+                  concat(motion.step == 1 ? "" : concat(motion.step), axis_name(motion.axis)));
     }
     const int64_t start = access.start.empty() ? 0 : access.start[dim];
     if (start != 0 || index.empty()) append_item(index, "+", concat(start));
@@ -79,7 +72,7 @@ std::string formula_text(const Program& program, const Formula& formula) {
 std::string statement_text(const Program& program, const Statement& statement) {
   constexpr std::array kFoldNames = {"sum", "product", "max", "min"};
   std::vector<bool> kept(statement.extents.size(), false);
-  for (const IndexTerm& term : statement.output.terms) kept[term.axis] = true;
+  for (const Motion& motion : statement.output.motions) kept[motion.axis] = true;
   std::string folded;
   std::string sizes(name_of(statement.dtype()));
   for (int axis = 0; axis < kept.size(); ++axis) {
@@ -97,35 +90,67 @@ std::string statement_text(const Program& program, const Statement& statement) {
   return concat(access_text(program, statement.output), " = ", value, "  # ", sizes);
 }
 
-std::string slicing_text(const Slicing& slicing) {
+std::string loop_text(const Loop& loop) {
   std::string axes;
-  for (const Slicing::Axis& sliced : slicing.axes) {
+  for (const Loop::Axis& sliced : loop.axes) {
     std::string names;
     for (int axis : sliced.statement_axis)
       append_item(names, ",", axis < 0 ? "-" : axis_name(axis));
-    append_item(axes, "; ", concat(names, " by ", sliced.step, " of ", sliced.extent));
+    append_item(axes, "; ", concat(names, " by ", sliced.slice, " of ", sliced.extent));
   }
-  return concat("statements ", slicing.first, " to ", slicing.last - 1, " run in ",
-                slicing.independent ? "independent" : "successive", " slices: ", axes);
+  return concat("for ", axes, " on ", loop.threads, " threads");
+}
+
+std::string call_text(const Program& program, const Call& call) {
+  std::string inputs;
+  for (const Access& input : call.inputs)
+    append_item(inputs, ", ", buffer_name(program, input.buffer));
+  return concat(buffer_name(program, call.output.buffer), " = ", to_string(*call.op), " of ",
+                inputs);
+}
+
+// `enclosing` is null for the whole program.
+std::string program_text(const Program& program, const Program* enclosing) {
+  const char* indent = enclosing != nullptr ? "    " : "";
+  std::string text;
+  for (int i = 0; i < program.buffers.size(); ++i) {
+    const Buffer& buffer = program.buffers[i];
+    const Layout& layout = buffer.layout;
+    text += concat(indent, buffer_name(program, i), ": ");
+    if (buffer.role == Buffer::Role::kAlias) {
+      text += concat("from ", access_text(*enclosing, buffer.origin), '\n');
+      continue;
+    }
+    std::string strides;
+    for (int64_t stride : layout.strides) append_item(strides, ", ", concat(stride));
+    text += concat(name_of(layout.dtype), format_shape(layout.shape),
+                   strides.empty() ? "\n" : concat(" strides (", strides, ")\n"));
+  }
+  for (int i = 0; i < program.steps.size(); ++i) {
+    const Step& step = program.steps[i];
+    text += concat(indent, i, ": ");
+    if (const auto* loop = std::get_if<Loop>(&step)) {
+      text += concat(loop_text(*loop), '\n', program_text(loop->bodies.front(), &program));
+    } else if (const auto* call = std::get_if<Call>(&step)) {
+      text += call_text(program, *call) + '\n';
+    } else {
+      text += statement_text(program, program.statement(i)) + '\n';
+    }
+  }
+  return text;
 }
 
 }  // namespace
 
-std::string to_string(const Program& program) {
-  std::string text;
-  for (int i = 0; i < program.buffers.size(); ++i) {
-    const Layout& layout = program.buffers[i].layout;
-    text +=
-        concat(buffer_name(program, i), ": ", name_of(layout.dtype), format_shape(layout.shape));
-    std::string strides;
-    for (int64_t stride : layout.strides) append_item(strides, ", ", concat(stride));
-    text += strides.empty() ? "\n" : concat(" strides (", strides, ")\n");
-  }
-  for (int i = 0; i < program.statements.size(); ++i) {
-    text += concat(i, ": ", statement_text(program, program.statements[i]), '\n');
-  }
-  for (const Slicing& slicing : program.slicings) text += slicing_text(slicing) + '\n';
-  return text;
+std::string buffer_name(const Program& program, int buffer) {
+  constexpr std::array kPrefixes = {"in", "out", "t", "const", "alias"};
+  const Buffer& named = program.buffers[buffer];
+  const bool is_numbered =
+      named.role == Buffer::Role::kInput || named.role == Buffer::Role::kOutput;
+  return concat(named.is_index ? "index" : kPrefixes[static_cast<int>(named.role)],
+                is_numbered ? named.index : buffer);
 }
+
+std::string to_string(const Program& program) { return program_text(program, nullptr); }
 
 }  // namespace einjit::jit

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "jit/kernel/nest.h"
-#include "jit/runtime/config.h"
+#include "jit/target/target.h"
 
 namespace einjit::jit {
 
@@ -39,11 +39,11 @@ using KernelPtr = std::shared_ptr<const Kernel>;
 KernelPtr compile_portable(const Nest& nest, const Tiling& tiling);
 
 // These give null, and say why in `declined`, for a nest that they cannot run.
-KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, std::string& declined);
-KernelPtr compile_onednn(const Nest& nest, std::string& declined);
+KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, Isa isa, std::string& declined);
+KernelPtr compile_onednn(const Nest& nest, const Target& target, std::string& declined);
 
 // Whether the nest has the form and types of a oneDNN matmul. Loads nothing.
-bool has_onednn_form(const Nest& nest);
+bool has_onednn_form(const Nest& nest, const Target& target);
 // The version of oneDNN in use, or why there is none. Loads it.
 std::string onednn_status();
 

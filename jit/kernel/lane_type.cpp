@@ -41,7 +41,7 @@ bool is_plain_copy(const Expr& body, std::span<const Operand> inputs, const Oper
                    bool folds) {
   if (folds || !body.is_load()) return false;
   const Operand& input = inputs[body.nodes[0].args[0]];
-  return input.dtype == body.dtype() && output.dtype == body.dtype() && !input.swapped &&
+  return input.dtype == body.dtype() && output.dtype == body.dtype() && input.is_plain() &&
          !output.swapped;
 }
 

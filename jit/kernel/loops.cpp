@@ -5,43 +5,54 @@
 namespace einjit::jit {
 namespace {
 
-bool continues(const NestLoop& outer, const NestLoop& inner) {
-  return std::ranges::equal(outer.strides, inner.strides,
-                            [&inner](int64_t a, int64_t b) { return a == b * inner.extent; });
-}
-
-// Merges the last loop with an earlier one, if it can.
-bool merge_last(std::vector<NestLoop>& loops) {
-  NestLoop& last = loops.back();
-  for (auto other = loops.begin(); other != loops.end() - 1; ++other) {
-    if (!continues(*other, last)) {
-      if (!continues(last, *other)) continue;
-      last.strides = other->strides;
-    }
-    last.extent *= other->extent;
-    last.hinted = last.hinted || other->hinted;
-    loops.erase(other);
-    return true;
-  }
-  return false;
-}
-
 std::vector<NestLoop> loops_over(const Nest& nest, std::span<const Operand* const> operands,
                                  int hinted_axis) {
-  std::vector<NestLoop> loops;
-  loops.reserve(nest.rank());
-  for (int axis = 0; axis < nest.rank(); ++axis) {
-    if (nest.extents[axis] == 1) continue;
-    NestLoop& loop = loops.emplace_back(
-        NestLoop{nest.extents[axis], Dims(operands.size()), axis == hinted_axis});
-    for (size_t i = 0; i < operands.size(); ++i) loop.strides[i] = operands[i]->strides[axis];
-    while (merge_last(loops)) {
-    }
+  Dims extents = nest.extents;
+  std::vector<Dims> strides(operands.size());
+  std::vector<Dims*> pointers(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) pointers[i] = &(strides[i] = operands[i]->strides);
+  const std::vector<int> merged = merge_axes(extents, pointers);
+  std::vector<NestLoop> loops(extents.size());
+  for (int axis = 0; axis < std::ssize(loops); ++axis) {
+    loops[axis] = {extents[axis], {}, hinted_axis >= 0 && merged[hinted_axis] == axis};
+    for (const Dims& operand : strides) loops[axis].strides.push_back(operand[axis]);
   }
   return loops;
 }
 
 }  // namespace
+
+std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides) {
+  const int rank = static_cast<int>(extents.size());
+  std::vector<int> owner(rank);
+  for (int axis = 0; axis < rank; ++axis) owner[axis] = extents[axis] > 1 ? axis : -1;
+  for (int inner = rank - 1; inner >= 0; --inner) {
+    for (int outer = rank - 1; outer >= 0 && owner[inner] == inner; --outer) {
+      const auto follows = [&](const Dims* stride) {
+        return (*stride)[outer] == (*stride)[inner] * extents[inner];
+      };
+      if (outer == inner || owner[outer] != outer || !std::ranges::all_of(strides, follows))
+        continue;
+      extents[inner] *= extents[outer];
+      std::ranges::replace(owner, outer, inner);
+      outer = rank;
+    }
+  }
+  std::vector<int> merged(rank, -1);
+  int kept = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (owner[axis] != axis) continue;
+    extents[kept] = extents[axis];
+    for (Dims* stride : strides) (*stride)[kept] = (*stride)[axis];
+    merged[axis] = kept++;
+  }
+  extents.resize(kept);
+  for (Dims* stride : strides) stride->resize(kept);
+  for (int axis = 0; axis < rank; ++axis) {
+    if (owner[axis] >= 0) merged[axis] = merged[owner[axis]];
+  }
+  return merged;
+}
 
 std::vector<NestLoop> merged_loops(const Nest& nest, int hinted_axis) {
   std::vector<const Operand*> operands;

@@ -8,6 +8,10 @@
 
 namespace einjit::jit {
 
+// Drops the axes of extent 1 and merges those that are contiguous in all of `strides`. Gives each
+// old axis's new number, or -1.
+std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides);
+
 // A nest seen by axis: for back ends that run some loops themselves, around a fixed routine.
 struct NestLoop {
   int64_t extent = 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <vector>
 
 #include "core/layout.h"
@@ -7,12 +8,34 @@
 
 namespace einjit::jit {
 
+// Bit i stands for axis i. Extents are at least 2 and their product fits 64 bits, so they fit.
+using AxisSet = uint64_t;
+constexpr AxisSet only(int axis) { return AxisSet{1} << axis; }
+constexpr bool has(AxisSet axes, int axis) { return (axes >> axis & 1U) != 0; }
+
+template <class Visitor>
+void for_each_axis(AxisSet axes, Visitor visit) {
+  for (; axes != 0; axes &= axes - 1) visit(std::countr_zero(axes));
+}
+
+// An index operand has no memory. Element i lies i items past this address, and its value is i.
+inline constexpr uintptr_t kIndexOrigin = uintptr_t{1} << 62;
+
 // Strides in bytes, one per loop axis. Nothing is promised about alignment.
 struct Operand {
   DType dtype = DType::kFloat32;
   bool swapped = false;
   Dims strides;
+  bool is_index = false;  // Only an input, of int32 or int64.
 
+  // Whether its bytes are its elements as the machine holds them.
+  bool is_plain() const { return !swapped && !is_index; }
+  AxisSet axes() const {
+    AxisSet set = 0;
+    for (int axis = 0; axis < std::ssize(strides); ++axis)
+      set |= strides[axis] != 0 ? only(axis) : 0;
+    return set;
+  }
   bool operator==(const Operand&) const = default;
 };
 

@@ -209,8 +209,8 @@ class MatmulKernel final : public Kernel {
 }  // namespace
 }  // namespace onednn
 
-KernelPtr compile_onednn(const Nest& nest, std::string& declined) {
-  const auto form = onednn::matmul_form(nest);
+KernelPtr compile_onednn(const Nest& nest, const Target& target, std::string& declined) {
+  const auto form = onednn::matmul_form(nest, target);
   if (!form) {
     declined = "not a matrix product in types and layouts that oneDNN runs here";
     return nullptr;
@@ -232,7 +232,8 @@ KernelPtr compile_onednn(const Nest& nest, std::string& declined) {
 
 #else
 
-einjit::jit::KernelPtr einjit::jit::compile_onednn(const Nest& /*nest*/, std::string& declined) {
+einjit::jit::KernelPtr einjit::jit::compile_onednn(const Nest& /*nest*/, const Target& /*target*/,
+                                                   std::string& declined) {
   declined = "oneDNN is " + onednn_status();
   return nullptr;
 }

@@ -16,17 +16,18 @@ constexpr int kOutput = 2;
 // oneDNN's generated code addresses a matrix with 32-bit offsets.
 constexpr int64_t kLargestMatrix = std::numeric_limits<int32_t>::max();
 
-bool is_native(DType dtype) {
+bool is_native(DType dtype, const Target& target) {
   if (dtype == DType::kFloat32) return true;
-  if (config().isa != Isa::kAvx512) return false;
-  return (dtype == DType::kBFloat16 && cpu().multiplies_bfloat16) ||
-         (dtype == DType::kFloat16 && cpu().multiplies_float16);
+  if (target.isa != Isa::kAvx512) return false;
+  return (dtype == DType::kBFloat16 && target.multiplies_bfloat16) ||
+         (dtype == DType::kFloat16 && target.multiplies_float16);
 }
 
-bool has_matmul_types(const Nest& nest, const Operand& left, const Operand& right) {
+bool has_matmul_types(const Nest& nest, const Operand& left, const Operand& right,
+                      const Target& target) {
   return nest.body.dtype() == DType::kFloat32 && left.dtype == right.dtype &&
          (nest.output.dtype == DType::kFloat32 || nest.output.dtype == left.dtype) &&
-         !left.swapped && !right.swapped && !nest.output.swapped && is_native(left.dtype);
+         !left.swapped && !right.swapped && !nest.output.swapped && is_native(left.dtype, target);
 }
 
 // Whether the operand is dense along `inner`, in lines that follow each other along `outer`.
@@ -62,10 +63,10 @@ bool complete(MatmulForm& form, int64_t input_bytes, int64_t output_bytes) {
 
 }  // namespace
 
-std::optional<MatmulForm> matmul_form(const Nest& nest) {
+std::optional<MatmulForm> matmul_form(const Nest& nest, const Target& target) {
   const auto factors = factors_of(nest);
-  if (!factors || config().isa == Isa::kPortable ||
-      !has_matmul_types(nest, nest.inputs[factors->first], nest.inputs[factors->second])) {
+  if (!factors || target.isa == Isa::kPortable ||
+      !has_matmul_types(nest, nest.inputs[factors->first], nest.inputs[factors->second], target)) {
     return std::nullopt;
   }
   const int64_t output_bytes = item_size(nest.output.dtype);
@@ -90,6 +91,8 @@ std::optional<MatmulForm> matmul_form(const Nest& nest) {
 
 }  // namespace onednn
 
-bool has_onednn_form(const Nest& nest) { return onednn::matmul_form(nest).has_value(); }
+bool has_onednn_form(const Nest& nest, const Target& target) {
+  return onednn::matmul_form(nest, target).has_value();
+}
 
 }  // namespace einjit::jit

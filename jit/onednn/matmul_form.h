@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "jit/kernel/loops.h"
+#include "jit/target/target.h"
 
 namespace einjit::jit::onednn {
 
@@ -19,6 +20,6 @@ struct MatmulForm {
   bool accumulates = false;  // The caller or an outer loop may add to the output.
 };
 
-std::optional<MatmulForm> matmul_form(const Nest& nest);
+std::optional<MatmulForm> matmul_form(const Nest& nest, const Target& target);
 
 }  // namespace einjit::jit::onednn

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/graph.h"
+#include "jit/ir/request.h"
 #include "jit/plan/plan.h"
 
 namespace einjit::jit {

@@ -5,38 +5,39 @@
 
 #include "core/error.h"
 #include "jit/runtime/cache.h"
-#include "jit/schedule/machine.h"
 
 namespace einjit::jit {
 namespace {
 
-std::string key_of(const Nest& nest, const Tiling& tiling, bool try_onednn) {
+std::string key_of(const Nest& nest, const Tiling& tiling, const Target& target, bool try_onednn) {
   std::string key;
   key.reserve(512);
   const auto append = [&key](const auto&... values) { (append_key(key, values), ...); };
   append(nest.extents, nest.fold, nest.may_accumulate, nest.inputs.size(), nest.body.nodes.size());
-  for (const Operand& input : nest.inputs) append(input.dtype, input.swapped, input.strides);
+  for (const Operand& input : nest.inputs)
+    append(input.dtype, input.swapped, input.is_index, input.strides);
   append(nest.output.dtype, nest.output.swapped, nest.output.strides);
   for (const ExprNode& node : nest.body.nodes)
     append(node.kind, node.dtype, node.mode, node.args, node.bits);
   append(tiling.vector_axis, tiling.vector_bytes, tiling.unroll, tiling.partial_sums,
          tiling.interleave, tiling.prefetch, tiling.lookahead_entries, tiling.lookahead_lines,
-         tiling.stream_output, try_onednn);
+         tiling.stream_output, try_onednn, target.isa, target.generates_code());
   return key;
 }
 
-KernelPtr compile_kernel(const Nest& nest, const Tiling& tiling, bool try_onednn) {
+KernelPtr compile_kernel(const Nest& nest, const Tiling& tiling, const Target& target,
+                         bool try_onednn) {
   std::string reason;
   const auto note = [&](Backend backend) {
-    if (config().debug >= 2) debug_log(concat(name_of(backend), " declines a kernel: ", reason));
+    if (is_debugging(2)) debug_log(concat(name_of(backend), " declines a kernel: ", reason));
   };
   if (try_onednn) {
-    if (KernelPtr kernel = compile_onednn(nest, reason)) return kernel;
+    if (KernelPtr kernel = compile_onednn(nest, target, reason)) return kernel;
     note(Backend::kOneDnn);
   }
 #ifdef EINJIT_HAVE_XBYAK
-  if (generates_code()) {
-    if (KernelPtr kernel = compile_xbyak(nest, tiling, reason)) return kernel;
+  if (target.generates_code()) {
+    if (KernelPtr kernel = compile_xbyak(nest, tiling, target.isa, reason)) return kernel;
     note(Backend::kXbyak);
   }
 #endif
@@ -45,11 +46,12 @@ KernelPtr compile_kernel(const Nest& nest, const Tiling& tiling, bool try_onednn
 
 }  // namespace
 
-KernelPtr kernel_for(const Nest& nest, const Tiling& tiling, bool try_onednn) {
-  std::string key = key_of(nest, tiling, try_onednn);
+KernelPtr kernel_for(const Nest& nest, const Tiling& tiling, const Target& target,
+                     bool try_onednn) {
+  std::string key = key_of(nest, tiling, target, try_onednn);
   std::shared_ptr<const void> entry = cache_find(CacheKind::kKernel, key);
   if (!entry) {
-    const KernelPtr kernel = compile_kernel(nest, tiling, try_onednn);
+    const KernelPtr kernel = compile_kernel(nest, tiling, target, try_onednn);
     entry = cache_insert(CacheKind::kKernel, std::move(key), kernel, kernel->cached_bytes());
   }
   return std::static_pointer_cast<const Kernel>(entry);

@@ -5,7 +5,7 @@
 
 #include "jit/kernel/kernel.h"
 #include "jit/plan/lookahead.h"
-#include "jit/plan/step.h"
+#include "jit/plan/runner.h"
 #include "jit/plan/tile_loops.h"
 #include "jit/schedule/tiling.h"
 
@@ -21,6 +21,7 @@ class Launch {
   Launch(const Task& task, const Schedule& schedule, int64_t split_stride);
 
   int64_t scratch_bytes() const { return worker_bytes_ * threads_; }
+  Spread spread() const;
   bool keeps_state() const;
   bool is_one_call() const;
 
@@ -56,7 +57,7 @@ class Launch {
   // An array that the compute kernel fetches for later use.
   struct Fetch {
     Slot slot;
-    Region region;
+    FetchList list;
     int64_t next_slice = 0;
     bool for_finish = false;  // Needed right after this tile's last sum.
   };
@@ -69,11 +70,11 @@ class Launch {
 
   void add_loops(const Task& task, const Schedule& schedule);
   Slot slot_of(const Source& source, const Schedule& schedule) const;
-  void add_fetches(const Schedule& schedule, const Staging& staging);
+  void add_fetches(const Task& task, const Schedule& schedule, const Staging& staging);
   void add_stage(const Task& task, const Schedule& schedule, const Stage& stage);
   Variant compile(const Task& task, const Schedule& schedule, const Stage& stage,
                   const Dims& extents, const Dims& next_tile);
-  void pace_lookahead(int64_t iterations);
+  void pace_lookahead(int64_t iterations, const Costs& costs);
 
   static char* address_of(const Slot& slot, const Bases& bases,
                           const TileLoops::Position& position);

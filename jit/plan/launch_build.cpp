@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/error.h"
@@ -34,7 +35,7 @@ Launch::Launch(const Task& task, const Schedule& schedule, int64_t split_stride)
       widened_(schedule.widened) {
   add_loops(task, schedule);
   const Staging staging = stages_of(task, schedule);
-  if (schedule.looks_ahead) add_fetches(schedule, staging);
+  if (schedule.looks_ahead) add_fetches(task, schedule, staging);
   for (const Stage& stage : staging.stages) add_stage(task, schedule, stage);
   if (stages_.back().variants.front().streaming)
     std::erase_if(fetches_,
@@ -42,7 +43,7 @@ Launch::Launch(const Task& task, const Schedule& schedule, int64_t split_stride)
   kernel_scratch_at_ = staging.scratch_bytes > 0 ? kHeaderBytes + staging.scratch_bytes : 0;
   table_at_ = kernel_scratch_at_ + round_up(kernel_scratch_bytes_, kLineBytes);
   int64_t entries = 2 * lookahead_entries_;
-  for (const Fetch& fetch : fetches_) entries += fetch.region.pieces();
+  for (const Fetch& fetch : fetches_) entries += fetch.list.pieces();
   cached_bytes += 8 * entries;
   worker_bytes_ = table_at_ + round_up(8 * entries, kLineBytes);
   if (threads_ > 1) description += concat(", on ", threads_, " threads");
@@ -67,6 +68,13 @@ void Launch::add_loops(const Task& task, const Schedule& schedule) {
   threads_ = static_cast<int>(std::min<int64_t>(threads_, tasks_));
 }
 
+Spread Launch::spread() const {
+  if (threads_ == 1) return {};
+  const int64_t tiles =
+      ceil_div(tasks_, threads_) * ceil_div(fold_tiles_, splits_) * ceil_div(inner_tiles_, parts_);
+  return {threads_, 0, loops_.share_of(static_cast<double>(tiles))};
+}
+
 bool Launch::keeps_state() const {
   return std::ranges::any_of(stages_, [](const CompiledStage& stage) { return stage.period > 1; });
 }
@@ -83,16 +91,16 @@ Launch::Slot Launch::slot_of(const Source& source, const Schedule& schedule) con
   return slot;
 }
 
-void Launch::add_fetches(const Schedule& schedule, const Staging& staging) {
+void Launch::add_fetches(const Task& task, const Schedule& schedule, const Staging& staging) {
   for (const Stage& stage : staging.stages) {
     for (const Source& source : stage.operands) {
       const bool for_finish = stage.role == Stage::Role::kFinish;
       const bool has_next = loops_.size() > 0 || source.traits.next_slice != 0 || for_finish;
       if (source.traits.locality != Locality::kFar || !has_next) continue;
 
-      Fetch fetch{slot_of(source, schedule), Region(source, schedule.tile),
+      Fetch fetch{slot_of(source, schedule), FetchList(source, schedule.tile),
                   source.traits.next_slice, for_finish};
-      if (static_cast<double>(fetch.region.lines() * kLineBytes) <= memory_model().l2_bytes)
+      if (static_cast<double>(fetch.list.lines() * kLineBytes) <= task.target->l2_bytes)
         fetches_.push_back(std::move(fetch));
     }
   }
@@ -100,22 +108,23 @@ void Launch::add_fetches(const Schedule& schedule, const Staging& staging) {
 
 // Enough prefetches in each iteration for the arrays that move from tile to tile, in pieces that
 // waste little on the shortest runs.
-void Launch::pace_lookahead(int64_t iterations) {
+void Launch::pace_lookahead(int64_t iterations, const Costs& costs) {
   constexpr int kMostLines = 16;
   double lines = 0;
   int64_t shortest_run = kMostLines;
   for (const Fetch& fetch : fetches_) {
     const bool every_tile = fetch.for_finish || loops_.size() == 0 || fetch.slot.steps.back() != 0;
-    lines += static_cast<double>(fetch.region.lines()) * (every_tile ? 1 : 0.25);
-    shortest_run = std::min(shortest_run, fetch.region.run_lines());
+    lines +=
+        static_cast<double>(fetch.list.lines()) * (every_tile ? 1 : costs.occasional_fetch_share);
+    shortest_run = std::min(shortest_run, fetch.list.run_lines());
   }
   const double wanted =
-      std::min<double>(lines / static_cast<double>(iterations) * 1.15, kMostLines);
+      std::min<double>(lines / static_cast<double>(iterations) * costs.lookahead_pace, kMostLines);
   while (lookahead_lines_ < 4 && lookahead_lines_ < wanted &&
          4 * lookahead_lines_ <= shortest_run + 1)
     lookahead_lines_ *= 2;
   lookahead_entries_ = static_cast<int>(std::ceil(wanted / lookahead_lines_));
-  for (Fetch& fetch : fetches_) fetch.region.cut(lookahead_lines_);
+  for (Fetch& fetch : fetches_) fetch.list.cut(lookahead_lines_);
 }
 
 void Launch::add_stage(const Task& task, const Schedule& schedule, const Stage& stage) {
@@ -164,22 +173,22 @@ Launch::Variant Launch::compile(const Task& task, const Schedule& schedule, cons
   Variant variant;
   for (int loop = 0; loop < nest.nest.rank(); ++loop)
     variant.iterations *= ceil_div(nest.nest.extents[loop], tiled.block(loop));
-  if (is_main && !fetches_.empty()) pace_lookahead(variant.iterations);
+  if (is_main && !fetches_.empty()) pace_lookahead(variant.iterations, task.costs());
   if (computes) {
     tiled.tiling.lookahead_entries = lookahead_entries_;
     tiled.tiling.lookahead_lines = lookahead_lines_;
   }
-  variant.kernel = kernel_for(nest.nest, tiled.tiling, computes && schedule.onednn);
+  variant.kernel = kernel_for(nest.nest, tiled.tiling, *task.target, computes && schedule.onednn);
   if (variant.kernel->backend() == Backend::kXbyak && stage.operands.back().traits.bypasses_cache &&
       can_stream(nest.nest, tiled.tiling)) {
     tiled.tiling.stream_output = true;
     if (!tiled.tiling.prefetch.empty()) tiled.tiling.prefetch.back() = 0;
-    variant.streaming = kernel_for(nest.nest, tiled.tiling, false);
+    variant.streaming = kernel_for(nest.nest, tiled.tiling, *task.target, false);
     cached_bytes += variant.streaming->cached_bytes();
   }
   kernel_scratch_bytes_ = std::max(kernel_scratch_bytes_, variant.kernel->scratch_bytes());
   cached_bytes += variant.kernel->cached_bytes();
-  if (config().debug >= 2) debug_log(describe_nest(nest.nest, tiled));
+  if (is_debugging(2)) debug_log(describe_nest(nest.nest, tiled));
   if (is_main) {
     backend = variant.kernel->backend();
     description = describe_schedule(task, schedule, nest.nest, tiled);

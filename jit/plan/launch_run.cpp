@@ -4,7 +4,7 @@
 
 #include "core/interrupt.h"
 #include "jit/plan/launch.h"
-#include "jit/plan/step.h"
+#include "jit/plan/runner.h"
 #include "jit/runtime/threads.h"
 
 namespace einjit::jit {
@@ -62,7 +62,7 @@ int64_t Launch::list_fetches(const Bases& bases, const Progress& progress) const
         reinterpret_cast<uintptr_t>(address_of(fetch.slot, bases, progress.next)) +
         (progress.next_is_in_next_slice ? fetch.next_slice : 0);
     if (fetch.for_finish ? progress.is_last : next != current)
-      end = fetch.region.list(fetch.for_finish ? current : next, end);
+      end = fetch.list.write(fetch.for_finish ? current : next, end);
   }
   std::fill_n(end, lookahead_entries_, reinterpret_cast<uintptr_t>(table));
   return end - table;

@@ -10,18 +10,18 @@
 namespace einjit::jit {
 
 // The memory that an operand covers in one tile, as runs of adjacent bytes.
-class Region {
+class FetchList {
  public:
-  Region(const Operand& operand, const Dims& extents);
+  FetchList(const Operand& operand, const Dims& extents);
 
   int64_t run_lines() const;
   int64_t lines() const;
 
-  // Lists the region in pieces of `lines` cache lines each.
+  // Lists the runs in pieces of `lines` cache lines each.
   void cut(int lines);
   int64_t pieces() const { return static_cast<int64_t>(pieces_.size()); }
   // Writes the pieces' addresses for a tile that starts at `origin`, and returns the table's end.
-  uintptr_t* list(uintptr_t origin, uintptr_t* table) const;
+  uintptr_t* write(uintptr_t origin, uintptr_t* table) const;
 
  private:
   int64_t lowest_ = 0;

@@ -4,31 +4,32 @@
 #include <string>
 #include <vector>
 
-#include "core/graph.h"
-#include "jit/plan/choices.h"
-#include "jit/plan/request.h"
+#include "core/layout.h"
 
 namespace einjit::jit {
 
 // A buffer as a step reads or writes it.
-struct OperandReport {
-  std::string name;    // "in0", "out0", "t3" or "const2".
+struct BufferReport {
+  std::string name;    // "in0", "out0", "t3", "const2" or "index4".
   std::string labels;  // One character per loop axis that moves it, outermost in memory first.
   Dims shape;          // Those axes' extents.
 };
 
 // One launch. A fused step lists what it runs on each slice as its `parts`.
 struct StepReport {
-  std::string kind;     // "contraction", "reduction", "pointwise", "copy" or "fused".
+  std::string kind;     // "contraction", "reduction", "pointwise", "copy", "call" or "fused".
   std::string backend;  // "xbyak", "onednn" or "portable".
   std::string formula;  // "ab,bc->ac".
   std::string sizes;    // "a=64 b=32 c=8".
   std::string kernel;   // The schedule, in words.
-  std::vector<OperandReport> inputs;
-  std::vector<OperandReport> outputs;
+  std::vector<BufferReport> inputs;
+  std::vector<BufferReport> outputs;
   double flops = 0;
   double bytes = 0;  // Operands and results, each moved once.
   double estimated_seconds = 0;
+  // On paper: the work of all threads, and the part of it that one does while the others wait.
+  double work_seconds = 0;
+  double serial_seconds = 0;
   std::vector<StepReport> parts;
 };
 
@@ -59,7 +60,10 @@ class Plan {
 
 using PlanPtr = std::shared_ptr<const Plan>;
 
-// Compiles at level 0, 1 or 2; higher levels compile as 2 does.
-PlanPtr compile(const Graph& graph, const PlanRequest& request, Choices& choices);
+struct Program;
+struct Target;
+
+// Generates the kernels of a scheduled program, and lays out its memory.
+PlanPtr make_plan(Program program, const Target& target, double naive_flops);
 
 }  // namespace einjit::jit

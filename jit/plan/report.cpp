@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/ir/indexing.h"
+#include "jit/ir/work.h"
 #include "jit/plan/sequence.h"
-#include "jit/schedule/slices.h"
+#include "jit/schedule/planning.h"
 
 namespace einjit::jit {
 namespace {
@@ -23,28 +25,13 @@ std::string joined(const List& numbers, const char* separator) {
   return text;
 }
 
-OperandReport report_operand(const Program& program, const Statement& statement,
-                             const Access& access) {
-  const Buffer& buffer = program.buffers[access.buffer];
-  OperandReport report;
-  switch (buffer.role) {
-    case Buffer::Role::kInput:
-      report.name = concat("in", buffer.index);
-      break;
-    case Buffer::Role::kOutput:
-      report.name = concat("out", buffer.index);
-      break;
-    case Buffer::Role::kTemporary:
-      report.name = concat("t", access.buffer);
-      break;
-    case Buffer::Role::kConstant:
-      report.name = concat("const", access.buffer);
-      break;
-  }
-  std::vector<int> axes;
-  for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
-    if (moves(access, axis)) axes.push_back(axis);
-  }
+// A loop's buffers go by the names of those that they stand for.
+BufferReport report_buffer(const Program& program, const Program& body, const Statement& statement,
+                           const Access& access) {
+  const Buffer& buffer = body.buffers[access.buffer];
+  BufferReport report = {
+      buffer_name(program, &body == &program ? access.buffer : buffer.origin.buffer)};
+  std::vector<int> axes = axes_of(access);
   std::ranges::stable_sort(axes, std::greater{},
                            [&](int axis) { return std::abs(stride_along(access, buffer, axis)); });
   for (const int axis : axes) {
@@ -54,13 +41,6 @@ OperandReport report_operand(const Program& program, const Statement& statement,
   return report;
 }
 
-bool folds(const Statement& statement) {
-  for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
-    if (!moves(statement.output, axis)) return true;
-  }
-  return false;
-}
-
 std::string kind_of(const Statement& statement) {
   if (folds(statement)) return statement.factors.size() > 1 ? "contraction" : "reduction";
   return statement.factors.size() == 1 && statement.factors[0].expr.is_load() && !statement.epilogue
@@ -68,26 +48,38 @@ std::string kind_of(const Statement& statement) {
              : "pointwise";
 }
 
-std::string labels_of(const std::vector<OperandReport>& operands) {
+std::string labels_of(const std::vector<BufferReport>& operands) {
   std::string text;
-  for (const OperandReport& operand : operands)
+  for (const BufferReport& operand : operands)
     text += concat(&operand == operands.data() ? "" : ",", operand.labels);
   return text;
 }
 
-StepReport report_statement(const Program& program, const Statement& statement, const Step& step,
-                            double cycles) {
-  StepReport report{.kind = kind_of(statement),
-                    .backend = std::string(name_of(step.backend)),
-                    .kernel = step.description,
-                    .flops = flops_of(statement),
-                    .estimated_seconds = cycles / kCyclesPerSecond};
-  const auto add = [&](std::vector<OperandReport>& list, const Access& access) {
-    list.push_back(report_operand(program, statement, access));
-    report.bytes += bytes_touched(statement, access, program.buffers[access.buffer]);
-  };
-  for_each_read(statement, [&](const Access& access) { add(report.inputs, access); });
-  add(report.outputs, statement.output);
+double bytes_moved(const Program& body, const Statement& statement, const Access& access) {
+  const Buffer& buffer = body.buffers[access.buffer];
+  return buffer.is_index ? 0 : bytes_touched(statement, access, buffer);
+}
+
+StepReport report_runner(std::string kind, const Runner& runner, double flops, double cycles) {
+  const double seconds = cycles / kCyclesPerSecond;
+  const double work = seconds / runner.spread.longest;
+  return {.kind = std::move(kind),
+          .backend = std::string(name_of(runner.backend)),
+          .kernel = runner.description,
+          .flops = flops,
+          .estimated_seconds = seconds,
+          .work_seconds = work,
+          .serial_seconds = work * runner.spread.serial};
+}
+
+StepReport report_statement(const Program& program, const Program& body, const Statement& statement,
+                            const Runner& runner, double cycles) {
+  StepReport report = report_runner(kind_of(statement), runner, flops_of(statement), cycles);
+  for_each_access(statement, [&](const Access& access) {
+    (&access == &statement.output ? report.outputs : report.inputs)
+        .push_back(report_buffer(program, body, statement, access));
+    report.bytes += bytes_moved(body, statement, access);
+  });
   report.formula = concat(labels_of(report.inputs), "->", labels_of(report.outputs));
   for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
     report.sizes += concat(axis > 0 ? " " : "", label_of(axis), '=', statement.extents[axis]);
@@ -95,103 +87,60 @@ StepReport report_statement(const Program& program, const Statement& statement, 
   return report;
 }
 
-StepReport report_slices(const Program& program, const StepOutline& outline, const SlicedStep& step,
-                         const BufferUses& uses) {
-  StepReport report{.kind = "fused",
-                    .backend = std::string(name_of(step.backend)),
-                    .kernel = step.description,
-                    .flops = outline.flops,
-                    .estimated_seconds = outline.total_cycles / kCyclesPerSecond};
+StepReport report_loop(const Program& program, const Step& step, const LoopRunner& runner) {
+  const Loop& loop = std::get<Loop>(step);
+  const Program& body = loop.bodies.front();
+  StepReport report = report_runner("fused", runner, flops_of(step), loop.cycles);
+  if (runner.spread.threads == 1) report.work_seconds = report.serial_seconds = 0;
   std::vector<int> seen;
-  for (size_t i = 0; i < outline.statements.size(); ++i) {
-    const Statement& statement = program.statements[outline.statements[i]];
-    report.parts.push_back(
-        report_statement(program, statement, *step.body().steps()[i], outline.cycles[i]));
-    const auto add = [&](std::vector<OperandReport>& list, const Access& access) {
-      if (std::ranges::count(seen, access.buffer) > 0 ||
-          is_private_to(outline.statements, program, uses, access.buffer))
+  for (size_t i = 0; i < body.steps.size(); ++i) {
+    const Statement statement = unsliced(loop, i);
+    const StepReport& part = report.parts.emplace_back(
+        report_statement(program, body, statement, *runner.body().steps()[i],
+                         loop.cycles * cycles_of(body.steps[i]) / cycles_of(body)));
+    if (runner.spread.threads == 1) {
+      report.work_seconds += part.work_seconds;
+      report.serial_seconds += part.serial_seconds;
+    }
+    for_each_access(statement, [&](const Access& access) {
+      const Buffer& buffer = body.buffers[access.buffer];
+      if (buffer.role != Buffer::Role::kAlias || std::ranges::count(seen, buffer.origin.buffer) > 0)
         return;
-      seen.push_back(access.buffer);
-      list.push_back(report_operand(program, statement, access));
-      report.bytes += bytes_touched(statement, access, program.buffers[access.buffer]);
-    };
-    for_each_read(statement, [&](const Access& access) { add(report.inputs, access); });
-    add(report.outputs, statement.output);
+      seen.push_back(buffer.origin.buffer);
+      (&access == &statement.output ? report.outputs : report.inputs)
+          .push_back(report_buffer(program, body, statement, access));
+      report.bytes += bytes_moved(body, statement, access);
+    });
   }
-  report.formula = concat(outline.statements.size(), " kernels a slice");
+  report.formula = concat(body.steps.size(), " kernels a slice");
   return report;
 }
 
-double applications_of(const Expr& expr) {
-  return static_cast<double>(
-      std::ranges::count(expr.nodes, ExprNode::Kind::kApply, &ExprNode::kind));
+StepReport report_call(const Program& program, const Step& step, const Runner& runner) {
+  StepReport report = report_runner("call", runner, 0, 0);
+  for_each_use(step, [&](const Access& access, bool writes) {
+    const Layout& layout = program.buffers[access.buffer].layout;
+    (writes ? report.outputs : report.inputs)
+        .push_back({buffer_name(program, access.buffer), "", layout.shape});
+    report.bytes += static_cast<double>(span_of(layout));
+  });
+  return report;
 }
 
 }  // namespace
 
-// A complex product and sum are eight real operations.
-double flops_of(const Statement& statement) {
-  const auto points_of = [&](auto is_included) {
-    double points = 1;
-    for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
-      if (is_included(axis)) points *= static_cast<double>(statement.extents[axis]);
-    }
-    return points;
-  };
-  const auto per_point = static_cast<double>(statement.factors.size() - (folds(statement) ? 0 : 1));
-  double flops = per_point * points_of([](int) { return true; });
-  for (const Formula& factor : statement.factors) {
-    const double applications = applications_of(factor.expr);
-    if (applications == 0) continue;
-    flops += applications * points_of([&](int axis) {
-               return std::ranges::any_of(
-                   factor.inputs, [&](const Access& access) { return moves(access, axis); });
-             });
-  }
-  if (statement.epilogue) {
-    flops += applications_of(statement.epilogue->expr) *
-             points_of([&](int axis) { return moves(statement.output, axis); });
-  }
-  return is_complex(statement.dtype()) ? 4 * flops : flops;
-}
-
-std::vector<StepOutline> outline_of(const Draft& draft) {
-  std::vector<StepOutline> outlines;
-  for (const StepDraft& step : draft.steps) {
-    StepOutline& outline = outlines.emplace_back(StepOutline{.statements = step.statements,
-                                                             .sliced = step.slices != nullptr,
-                                                             .total_cycles = step.cycles});
-    if (!step.slices) {
-      outline.flops = flops_of(draft.scope.program.statements[step.statements.front()]);
-      continue;
-    }
-    const SliceDraft& slices = *step.slices;
-    const Draft& body = slices.bodies.front();
-    for (size_t i = 0; i < step.statements.size(); ++i) {
-      double flops = flops_of(draft.scope.program.statements[step.statements[i]]);
-      for (size_t axis = 0; axis < slices.extents.size(); ++axis) {
-        if (slices.statement_axes[axis][i] < 0)
-          flops *= static_cast<double>(ceil_div(slices.extents[axis], slices.steps[axis]));
-      }
-      outline.flops += flops;
-      outline.cycles.push_back(step.cycles * body.steps[i].cycles / body.cycles);
-    }
-  }
-  return outlines;
-}
-
-std::vector<StepReport> report_steps(const Program& program,
-                                     const std::vector<StepOutline>& outlines,
-                                     const Sequence& sequence) {
-  const BufferUses uses(program);
+std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence) {
   std::vector<StepReport> reports;
-  for (size_t i = 0; i < outlines.size(); ++i) {
-    const StepOutline& outline = outlines[i];
-    const Step& step = *sequence.steps()[i];
-    reports.push_back(
-        outline.sliced ? report_slices(program, outline, static_cast<const SlicedStep&>(step), uses)
-                       : report_statement(program, program.statements[outline.statements.front()],
-                                          step, outline.total_cycles));
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    const Step& step = program.steps[i];
+    const Runner& runner = *sequence.steps()[i];
+    if (const auto* statement = std::get_if<Statement>(&step)) {
+      reports.push_back(report_statement(program, program, *statement, runner, cycles_of(step)));
+    } else if (std::holds_alternative<Loop>(step)) {
+      reports.push_back(report_loop(program, step, static_cast<const LoopRunner&>(runner)));
+    } else {
+      reports.push_back(report_call(program, step, runner));
+    }
   }
   return reports;
 }

@@ -4,57 +4,55 @@
 #include <memory>
 
 #include "core/interrupt.h"
+#include "jit/ir/indexing.h"
 #include "jit/plan/arena.h"
 #include "jit/runtime/threads.h"
+#include "jit/schedule/planning.h"
 
 namespace einjit::jit {
 namespace {
 
 constexpr double kCyclesBetweenInterrupts = 1e6;
 
-template <class Visitor>
-void for_each_buffer(const Draft& draft, const StepDraft& step, Visitor visit) {
-  if (step.slices) {
-    for (const SliceDraft::Window& window : step.slices->windows) {
-      if (window.buffer >= 0) visit(window.buffer);
-    }
-    return;
-  }
-  const Statement& statement = draft.scope.program.statements[step.statements.front()];
-  for_each_read(statement, [&](const Access& access) { visit(access.buffer); });
-  visit(statement.output.buffer);
+RunnerPtr runner_for(const Step& step, const Program& program, const Target& target) {
+  if (const auto* loop = std::get_if<Loop>(&step))
+    return std::make_unique<LoopRunner>(*loop, target);
+  if (const auto* call = std::get_if<Call>(&step)) return make_runner(*call, program.buffers);
+  const auto& statement = std::get<Statement>(step);
+  return make_runner(make_task(statement, program.buffers, target), statement.schedule.value());
 }
 
 }  // namespace
 
-Sequence::Sequence(const Draft& draft) : is_long_(draft.cycles > kCyclesBetweenInterrupts) {
-  for (const StepDraft& step : draft.steps) {
+Sequence::Sequence(const Program& program, const Target& target)
+    : is_long_(cycles_of(program) > kCyclesBetweenInterrupts) {
+  for (const Step& step : program.steps) {
     check_interrupt();
-    steps_.push_back(step.slices ? std::make_unique<SlicedStep>(*step.slices)
-                                 : make_tiled_step(step.task, step.schedule));
+    steps_.push_back(runner_for(step, program, target));
   }
-  lay_out(draft);
+  lay_out(program);
 }
 
-void Sequence::lay_out(const Draft& draft) {
-  const std::vector<Buffer>& buffers = draft.scope.program.buffers;
+void Sequence::lay_out(const Program& program) {
+  const std::vector<Buffer>& buffers = program.buffers;
   constexpr int64_t kUnplaced = -1;
   std::vector<size_t> last_use(buffers.size(), 0);
   Dims offsets(buffers.size(), kUnplaced);
   const auto bytes_of = [&](int buffer) {
     return round_up(span_of(buffers[buffer].layout), kLineBytes);
   };
+  const auto for_each_buffer = [&](size_t step, auto visit) {
+    for_each_use(program.steps[step], [&](const Access& access, bool) { visit(access.buffer); });
+  };
   Arena arena;
   scratch_offsets_.assign(steps_.size(), 0);
   for (size_t i = 0; i < steps_.size(); ++i) {
-    for_each_buffer(draft, draft.steps[i], [&](int buffer) { last_use[buffer] = i; });
+    for_each_buffer(i, [&](int buffer) { last_use[buffer] = i; });
     if (steps_[i]->keeps_state) scratch_offsets_[i] = arena.take(steps_[i]->scratch_bytes);
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
-    for_each_buffer(draft, draft.steps[i], [&](int buffer) {
-      if (buffers[buffer].role != Buffer::Role::kTemporary ||
-          draft.scope.traits[buffer].is_window || offsets[buffer] != kUnplaced)
-        return;
+    for_each_buffer(i, [&](int buffer) {
+      if (buffers[buffer].role != Buffer::Role::kTemporary || offsets[buffer] != kUnplaced) return;
       offsets[buffer] = arena.take(bytes_of(buffer));
       temporaries_.push_back({buffer, offsets[buffer]});
     });
@@ -62,7 +60,7 @@ void Sequence::lay_out(const Draft& draft) {
       scratch_offsets_[i] = arena.take(steps_[i]->scratch_bytes);
       arena.release(scratch_offsets_[i], steps_[i]->scratch_bytes);
     }
-    for_each_buffer(draft, draft.steps[i], [&](int buffer) {
+    for_each_buffer(i, [&](int buffer) {
       if (last_use[buffer] == i && offsets[buffer] != kUnplaced)
         arena.release(std::exchange(offsets[buffer], kUnplaced), bytes_of(buffer));
     });
@@ -81,30 +79,38 @@ void Sequence::run(char** buffers, char* workspace, Turn turn) const {
 int64_t Sequence::cached_bytes() const {
   constexpr int64_t kBytesPerStep = 2048;
   int64_t bytes = 0;
-  for (const StepPtr& step : steps_) bytes += kBytesPerStep + step->cached_bytes;
+  for (const RunnerPtr& step : steps_) bytes += kBytesPerStep + step->cached_bytes;
   return bytes;
 }
 
-SlicedStep::SlicedStep(const SliceDraft& draft) : windows_(draft.windows), threads_(draft.threads) {
-  for (size_t axis = 0; axis < draft.extents.size(); ++axis)
-    loops_.add(draft.extents[axis], draft.steps[axis]);
+LoopRunner::LoopRunner(const Loop& loop, const Target& target)
+    : buffers_(loop.bodies.front().buffers.size()), threads_(loop.threads) {
+  const Program& whole = loop.bodies.front();
+  for (int i = 0; i < buffers_; ++i) {
+    const Buffer& buffer = whole.buffers[i];
+    if (buffer.role == Buffer::Role::kAlias)
+      aliases_.push_back({i, buffer.origin.buffer, slice_strides(loop.axes, buffer)});
+  }
+  for (const Loop::Axis& axis : loop.axes) loops_.add(axis.extent, axis.slice);
   slices_ = loops_.count(0, loops_.size());
-  for (const Draft& body : draft.bodies) {
-    const Sequence& sequence = bodies_.emplace_back(body);
+  for (const Program& body : loop.bodies) {
+    const Sequence& sequence = bodies_.emplace_back(body, target);
     worker_bytes_ = std::max(worker_bytes_, kLineBytes + sequence.workspace_bytes());
     cached_bytes += sequence.cached_bytes();
   }
   threads_ = static_cast<int>(std::min<int64_t>(threads_, slices_));
   scratch_bytes = checked_mul(worker_bytes_, threads_);
   const auto costliest =
-      std::ranges::max_element(draft.bodies.front().steps, {}, &StepDraft::cycles);
-  backend = body().steps()[costliest - draft.bodies.front().steps.begin()]->backend;
+      std::ranges::max_element(whole.steps, {}, [](const Step& step) { return cycles_of(step); });
+  backend = body().steps()[costliest - whole.steps.begin()]->backend;
+  if (threads_ > 1)
+    spread = {threads_, 0, loops_.share_of(static_cast<double>(ceil_div(slices_, threads_)))};
   description = concat(slices_, slices_ == 1 ? " slice" : " slices",
                        threads_ > 1 ? concat(" on ", threads_, " threads") : "");
 }
 
 // A worker's scratch memory starts with a note of what last ran in it.
-void SlicedStep::run(char* const* buffers, char* scratch, Turn /*turn*/) const {
+void LoopRunner::run(char* const* buffers, char* scratch, Turn /*turn*/) const {
   struct Note {
     size_t body = 0;
     int64_t slice = -1;
@@ -116,12 +122,9 @@ void SlicedStep::run(char* const* buffers, char* scratch, Turn /*turn*/) const {
   const auto run_slice = [&](int64_t slice, int worker) {
     TileLoops::Position position{};
     loops_.seek(position, 0, loops_.size(), slice);
-    PointerArray own(windows_.size());
-    for (size_t i = 0; i < windows_.size(); ++i) {
-      if (windows_[i].buffer >= 0)
-        own.data()[i] =
-            buffers[windows_[i].buffer] + TileLoops::offset(position, windows_[i].steps);
-    }
+    PointerArray own(buffers_);
+    for (const Alias& alias : aliases_)
+      own.data()[alias.buffer] = buffers[alias.origin] + TileLoops::offset(position, alias.strides);
     const size_t body = loops_.variant(position);
     const Note last = std::exchange(note_of(worker), {body, slice});
     bodies_[body].run(own.data(), scratch + (worker * worker_bytes_) + kLineBytes,

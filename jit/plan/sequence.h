@@ -2,16 +2,16 @@
 
 #include <vector>
 
-#include "jit/plan/step.h"
+#include "jit/plan/runner.h"
 #include "jit/plan/tile_loops.h"
 
 namespace einjit::jit {
 
-// A draft compiled: its steps, and where each temporary and each step's scratch memory lie in one
+// A program compiled: its steps, and where each temporary and each step's scratch memory lie in one
 // workspace. Memory is reused as soon as what it holds is dead.
 class Sequence {
  public:
-  explicit Sequence(const Draft& draft);
+  Sequence(const Program& program, const Target& target);
 
   // Points the temporaries' entries of `buffers` into the workspace.
   void place_temporaries(char** buffers, char* workspace) const {
@@ -23,7 +23,7 @@ class Sequence {
   }
   void run(char** buffers, char* workspace, Turn turn) const;
 
-  const std::vector<StepPtr>& steps() const { return steps_; }
+  const std::vector<RunnerPtr>& steps() const { return steps_; }
   int64_t workspace_bytes() const { return workspace_bytes_; }
   int64_t cached_bytes() const;
 
@@ -33,26 +33,33 @@ class Sequence {
     int64_t offset = 0;
   };
 
-  void lay_out(const Draft& draft);
+  void lay_out(const Program& program);
 
-  std::vector<StepPtr> steps_;
+  std::vector<RunnerPtr> steps_;
   std::vector<Placement> temporaries_;
   Dims scratch_offsets_;
   int64_t workspace_bytes_ = 0;
   bool is_long_ = false;
 };
 
-// A step that runs a sequence on each slice.
-class SlicedStep final : public Step {
+// Runs a sequence on each slice.
+class LoopRunner final : public Runner {
  public:
-  explicit SlicedStep(const SliceDraft& draft);
+  LoopRunner(const Loop& loop, const Target& target);
 
   void run(char* const* buffers, char* scratch, Turn turn) const override;
   const Sequence& body() const { return bodies_.front(); }
 
  private:
+  struct Alias {
+    int buffer = 0;  // In the body.
+    int origin = 0;
+    Dims strides;  // Bytes per slice of each axis.
+  };
+
   TileLoops loops_;
-  std::vector<SliceDraft::Window> windows_;
+  std::vector<Alias> aliases_;
+  size_t buffers_;
   std::vector<Sequence> bodies_;
   int threads_;
   int64_t slices_ = 0;

@@ -16,6 +16,7 @@ class TileLoops {
 
   void add(int64_t extent, int64_t step) {
     counts_.push_back(ceil_div(extent, step));
+    fill_.push_back(static_cast<double>(extent) / static_cast<double>(counts_.back() * step));
     if (extent % step != 0) ragged_.push_back(size() - 1);
   }
 
@@ -25,6 +26,12 @@ class TileLoops {
     int64_t product = 1;
     for (int loop = first; loop < last; ++loop) product = checked_mul(product, counts_[loop]);
     return product;
+  }
+  // The share of all the work that `tiles` whole tiles hold.
+  double share_of(double tiles) const {
+    for (int loop = 0; loop < size(); ++loop)
+      tiles /= static_cast<double>(counts_[loop]) * fill_[loop];
+    return std::min(tiles, 1.0);
   }
   // The loops whose last tile is smaller than the others.
   const std::vector<int>& ragged() const { return ragged_; }
@@ -55,6 +62,7 @@ class TileLoops {
 
  private:
   Dims counts_;
+  std::vector<double> fill_;
   std::vector<int> ragged_;
 };
 

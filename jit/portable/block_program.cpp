@@ -105,6 +105,7 @@ Port make_port(const Operand& operand, int index, DType held, bool stores, const
           .stored = operand.dtype,
           .held = held,
           .swapped = operand.swapped,
+          .is_index = operand.is_index,
           .row_stride = rows.strides[index],
           .column_stride = columns.strides[index],
           .plain = BlockCopy(operand.dtype, operand.dtype),
@@ -129,7 +130,7 @@ bool moves_directly(const Nest& nest) {
   if (!nest.body.is_load()) return false;
   const Operand& input = nest.inputs[nest.body.nodes[0].args[0]];
   const DType held = nest.body.dtype();
-  return !input.swapped && !nest.output.swapped &&
+  return input.is_plain() && !nest.output.swapped &&
          (held == carrier_of(input.dtype) || held == nest.output.dtype);
 }
 

@@ -13,6 +13,7 @@ struct Port {
   DType stored = DType::kFloat32;
   DType held = DType::kFloat32;
   bool swapped = false;
+  bool is_index = false;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
   BlockCopy plain;

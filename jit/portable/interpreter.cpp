@@ -88,9 +88,22 @@ class Run {
   // Whether the operand's own memory can stand for the block.
   bool is_usable_in_place(const Port& port) const {
     const auto address = reinterpret_cast<uintptr_t>(pointers_[port.operand]);
-    return port.stored == port.held && !port.swapped &&
+    return port.stored == port.held && !port.swapped && !port.is_index &&
            (address & (item_size(real_of(port.held)) - 1)) == 0 &&
            view(port).is_dense(shape_, item_size(port.held));
+  }
+
+  template <class Integer>
+  void write_indices(const Port& port, char* block) const {
+    constexpr auto kBytes = static_cast<int64_t>(sizeof(Integer));
+    const BlockView source = view(port);
+    const auto step = static_cast<Integer>(source.column_stride / kBytes);
+    auto* next = reinterpret_cast<Integer*>(block);
+    for (int64_t row = 0; row < shape_.rows; ++row) {
+      const auto first = static_cast<Integer>(
+          (reinterpret_cast<uintptr_t>(source.at(row, 0)) - kIndexOrigin) / kBytes);
+      for (Integer column = 0; column < shape_.columns; ++column) *next++ = first + (column * step);
+    }
   }
 
   char* load(const Port& port, char* block) const {
@@ -100,6 +113,10 @@ class Run {
       source = dense(slot(BlockProgram::kStagingSlot), port.stored);
       port.plain(view(port), source, shape_);
       swap_bytes(port.stored, source.data, shape_.size());
+    } else if (port.is_index) {
+      source = dense(slot(BlockProgram::kStagingSlot), port.stored);
+      port.stored == DType::kInt32 ? write_indices<int32_t>(port, source.data)
+                                   : write_indices<int64_t>(port, source.data);
     }
     port.converting(source, dense(block, port.held), shape_);
     return block;

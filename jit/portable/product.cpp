@@ -303,7 +303,7 @@ class ProductKernel final : public Kernel {
 KernelPtr compile_product(const Nest& nest, int vector_axis) {
   const auto factors = factors_of(nest);
   const auto is_plain = [&nest](const Operand& operand) {
-    return operand.dtype == nest.body.dtype() && !operand.swapped;
+    return operand.dtype == nest.body.dtype() && operand.is_plain();
   };
   if (!factors || !is_plain(nest.inputs[factors->first]) ||
       !is_plain(nest.inputs[factors->second]) || !is_plain(nest.output)) {

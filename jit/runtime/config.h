@@ -20,7 +20,8 @@ struct Cpu {
   Isa widest_isa = Isa::kPortable;  // kAvx2 implies FMA and F16C; kAvx512, F, DQ, BW and VL.
   int64_t l1_bytes = 0;             // Per core, data.
   int64_t l2_bytes = 0;             // Per core.
-  int64_t l3_bytes = 0;             // Shared.
+  int64_t l3_bytes = 0;
+  int cores_per_l3 = 0;  // 0 where it is unknown.
   bool multiplies_bfloat16 = false;
   bool multiplies_float16 = false;
 };
@@ -46,7 +47,8 @@ void note_executable_memory_refused();
 void add_library_folder(std::string folder);
 std::vector<std::string> library_folders();
 
-// Prints a line to stderr. Callers check `config().debug` first.
+inline bool is_debugging(int level) { return config().debug >= level; }
+// Prints a line to stderr. Callers check `is_debugging` first.
 void debug_log(std::string_view line);
 
 // Reports through the installed handler, or to stderr. Never throws.

@@ -67,6 +67,7 @@ void read_cache_leaves(Cpu& found, unsigned number) {
     const int64_t partitions = (leaf.ebx >> 12 & 0x3ff) + 1;
     const int64_t line = (leaf.ebx & 0xfff) + 1;
     record_cache(found, leaf.eax >> 5 & 7, ways * partitions * line * (int64_t{leaf.ecx} + 1));
+    if ((leaf.eax >> 5 & 7) == 3) found.cores_per_l3 = static_cast<int>(leaf.eax >> 14 & 0xfff) + 1;
   }
 }
 

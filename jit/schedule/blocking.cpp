@@ -22,8 +22,8 @@ class BlockingSearch {
 
   Schedule run() {
     Point best = cut_outer_axes();
-    const double least =
-        (candidate_.least / model_.threads()) + (model_.threads() > 1 ? kForkCycles : 0);
+    const double least = (candidate_.least / model_.threads()) +
+                         (model_.threads() > 1 ? task_.costs().fork_cycles : 0);
     const bool usable = best.estimate.excess <= 1 && std::isfinite(best.estimate.cycles);
     if (!usable || is_worth_improving(best, least)) {
       Point grown = grow(smallest_tile());
@@ -92,7 +92,8 @@ class BlockingSearch {
     Point point = at(task_.extents);
     double tasks_wanted =
         model_.threads() > 1
-            ? model_.threads() * std::clamp(std::floor(candidate_.least / 2e5), 1.0, 8.0)
+            ? model_.threads() *
+                  std::clamp(std::floor(candidate_.least / task_.costs().task_cycles), 1.0, 8.0)
             : 1;
     for (const int axis : candidate_.schedule.tile_order) {
       const auto whole = static_cast<double>(task_.extents[axis]);
@@ -126,7 +127,7 @@ class BlockingSearch {
   }
 
   Dims with_long_sums(Dims tile) const {
-    double room = 320 * candidate_.sums;
+    double room = task_.costs().long_sum_terms * candidate_.sums;
     const std::vector<int>& order = candidate_.schedule.kernel_order;
     for (auto axis = order.rbegin(); axis != order.rend() && has(task_.folded, *axis) && room >= 2;
          ++axis) {

@@ -10,8 +10,6 @@
 namespace einjit::jit {
 namespace {
 
-constexpr double kMaxSpilledBytes = 8 << 20;
-
 // Interrupts are heeded between tiles.
 constexpr double kMaxTileCycles = 5e7;
 
@@ -31,7 +29,8 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
     : task_(task),
       candidate_(candidate),
       schedule_(candidate.schedule),
-      memory_(memory_model()),
+      target_(*task.target),
+      costs_(task.costs()),
       scratch_limit_(resources.scratch_bytes),
       kept_(task.kept()) {
   const auto holds_vectors = [&](AxisSet axes) {
@@ -43,11 +42,11 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
            });
   };
   const auto add_array = [&](const Source& source, int stage) {
-    arrays_.push_back({FootprintModel(source), source.traits.locality == Locality::kFar, stage,
-                       &source == &task.output});
+    arrays_.push_back({FootprintModel(source, costs_.run_padding_lines),
+                       source.traits.locality == Locality::kFar, stage, &source == &task.output});
   };
   for (int i = 0; i < std::ssize(task.factors); ++i) {
-    const Term& factor = task.factors[i];
+    const StridedFormula& factor = task.factors[i];
     for (const Source& input : factor.inputs) {
       add_array(input, schedule_.packed[i] ? i : kComputeStage);
       if (!schedule_.packed[i])
@@ -64,14 +63,14 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
   if (task.epilogue) {
     for (const Source& input : task.epilogue->inputs) add_array(input, kFinishStage);
   }
-  threads_ = threads_worth(candidate.least, resources.threads);
+  threads_ = target_.threads_worth(candidate.least, resources.threads);
   const int finest = finest_axis(task.output, kept_);
   streams_ = task.output.traits.bypasses_cache && is_aligned(task.output) && finest >= 0 &&
              task.extents[finest] * item_size(task.output.dtype) % kLineBytes == 0 &&
              (schedule_.staged || finest == schedule_.vector_axis);
   if (schedule_.spills)
     scratch_limit_ =
-        std::min({scratch_limit_, 4 * kMaxSpilledBytes, 2 * memory_.l3_bytes / threads_});
+        std::min({scratch_limit_, 4 * costs_.spilled_bytes, 2 * target_.l3_share(threads_)});
 
   const std::vector<int>& order = schedule_.tile_order;
   if (!schedule_.staged && !order.empty() && task.folded != 0) {
@@ -82,7 +81,7 @@ CacheModel::CacheModel(const Task& task, const Candidate& candidate, Resources r
   }
 }
 
-CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int inner_loops,
+CacheModel::Estimate CacheModel::share_out(const CacheTile& tile, double compute, int inner_loops,
                                            bool split) const {
   Estimate shape{.inner_tile_loops = inner_loops};
   const std::vector<int>& order = schedule_.tile_order;
@@ -93,7 +92,7 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
     const int64_t common = std::gcd(static_cast<int64_t>(tasks), int64_t{threads_});
     double shares = threads_ / static_cast<double>(common);
     // A further share of a sum costs only its partial result.
-    const double room = std::min(memory_.l2_bytes, scratch_limit_ / 4) * threads_ / partial_bytes();
+    const double room = std::min(target_.l2_bytes, scratch_limit_ / 4) * threads_ / partial_bytes();
     while (split && tasks * shares < 4.0 * threads_ &&
            2 * shares <= std::min(room, tile.fold_tiles / 8))
       shares *= 2;
@@ -117,15 +116,16 @@ CacheModel::Estimate CacheModel::share_out(const Tile& tile, double compute, int
                             (1 + (raggedness * std::min(1.0, 2 * threads_ / tasks)));
   // Threads seldom run at one speed, and small tasks even that out.
   shape.cycles =
-      (shape.cycles / tasks * (std::ceil(tasks / threads_) + 0.12) * unevenness) + kForkCycles;
+      (shape.cycles / tasks * (std::ceil(tasks / threads_) + costs_.straggler_tasks) * unevenness) +
+      costs_.fork_cycles;
   if (shape.splits > 1)
-    shape.cycles += kCallCycles + (partial_bytes() * static_cast<double>(shape.splits) /
-                                   memory_.far_bytes_per_cycle);
+    shape.cycles += costs_.call_cycles + (partial_bytes() * static_cast<double>(shape.splits) /
+                                          costs_.far_bytes_per_cycle);
   return shape;
 }
 
 CacheModel::Estimate CacheModel::estimate(const Dims& extents) const {
-  Tile tile;
+  CacheTile tile;
   for (int axis = 0; axis < task_.rank(); ++axis) {
     tile.extents[axis] = static_cast<double>(extents[axis]);
     tile.counts[axis] = std::ceil(static_cast<double>(task_.extents[axis]) / tile.extents[axis]);
@@ -145,7 +145,7 @@ CacheModel::Estimate CacheModel::estimate(const Dims& extents) const {
   };
   if (tile.fold_tiles > 1) {
     if (inner_class_loops_ > 0) consider(share_out(tile, compute, inner_class_loops_, false));
-    if (threads_ > 1 && partial_bytes() <= std::min(memory_.l2_bytes, scratch_limit_ / 4))
+    if (threads_ > 1 && partial_bytes() <= std::min(target_.l2_bytes, scratch_limit_ / 4))
       consider(share_out(tile, compute, 0, true));
   }
   best.excess = std::max({room, 4 * scratch_bytes(tile) / scratch_limit_,

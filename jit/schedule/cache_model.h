@@ -8,7 +8,6 @@
 namespace einjit::jit {
 
 // Estimates a candidate's time for any cache tile, from the traffic between the cache levels.
-// Its factors come from a fit to 3,200 timed schedules of 58 contractions on two Ice Lake cores.
 class CacheModel {
  public:
   struct Estimate {
@@ -27,8 +26,6 @@ class CacheModel {
   int threads() const { return threads_; }
 
  private:
-  static constexpr double kSpillingShare = 0.3;
-
   // An array outside scratch memory, and the stage that moves it.
   struct Array {
     FootprintModel model;
@@ -44,13 +41,13 @@ class CacheModel {
     bool is_aligned = false;
   };
   // How a tile's register tiles pass over a panel.
-  struct Sweep {
+  struct Reuse {
     Box between_uses;  // What is read of it before the same element is read again.
     double passes = 1;
     double slivers = 1;
     bool reused = false;
   };
-  struct Tile {
+  struct CacheTile {
     Box extents;
     Box counts;
     Box sliver;  // What one register tile covers.
@@ -72,30 +69,31 @@ class CacheModel {
 
   using Traffic = std::array<double, 5>;  // Cycles of moving data, per stage and for the lookahead.
 
-  double room_needed(const Tile& tile) const;
+  double room_needed(const CacheTile& tile) const;
   bool spills(double bytes) const {
-    return schedule_.spills && bytes > kSpillingShare * memory_.l2_bytes;
+    return schedule_.spills && bytes > costs_.spilling_l2_share * target_.l2_bytes;
   }
   double partial_bytes() const {
     return task_.size(kept_) * static_cast<double>(item_size(task_.dtype()));
   }
-  Sweep sweep_of(const Tile& tile, const Panel& panel) const;
-  double scratch_bytes(const Tile& tile) const;
+  Reuse reuse_of(const CacheTile& tile, const Panel& panel) const;
+  double scratch_bytes(const CacheTile& tile) const;
   double arithmetic_cycles() const;
-  double compute_cycles(const Tile& tile, double room) const;
-  double refill_cycles(const Tile& tile, const Panel& panel) const;
+  double compute_cycles(const CacheTile& tile, double room) const;
+  double refill_cycles(const CacheTile& tile, const Panel& panel) const;
   double sum_stages(double compute, const Traffic& moving,
                     const std::array<double, 2>& packs) const;
-  double visits(const Tile& tile, AxisSet axes, int inner_loops, double parts) const;
-  double total_cycles(const Tile& tile, double compute, const Estimate& shape) const;
+  double visits(const CacheTile& tile, AxisSet axes, int inner_loops, double parts) const;
+  double total_cycles(const CacheTile& tile, double compute, const Estimate& shape) const;
   void add_traffic(Traffic& traffic, const Array& array, const Footprint& footprint,
                    double times) const;
-  Estimate share_out(const Tile& tile, double compute, int inner_loops, bool split) const;
+  Estimate share_out(const CacheTile& tile, double compute, int inner_loops, bool split) const;
 
   const Task& task_;
   const Candidate& candidate_;
   const Schedule& schedule_;
-  Memory memory_;
+  const Target& target_;
+  const Costs& costs_;
   double scratch_limit_;
   int threads_ = 1;
   bool streams_ = false;  // Whether the output can be stored around the cache.

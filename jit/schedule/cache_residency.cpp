@@ -9,44 +9,28 @@ namespace {
 
 // Beyond a page, where a line lands in a cache is up to the operating system.
 constexpr double kSetPeriod = 4096;
-constexpr double kUsableL1 = 0.6;
-constexpr double kUsableL2 = 0.8;
-// What one operand may take of the first-level translation buffer.
-constexpr double kMappedPages = 48;
-// What a kernel loses on each byte, and each run of bytes, that it moves between the two.
-constexpr double kScratchByteCycles = 0.002;
-constexpr double kScratchRunCycles = 0.6;
-constexpr double kArrayByteCycles = 0.02;
-constexpr double kArrayRunCycles = 1.4;
-constexpr double kArrayVectorRunCycles = 4;
-constexpr double kWrittenByteCycles = 0.05;
-constexpr double kWrittenRunCycles = 3.8;
-// Shares of the arithmetic's time.
-constexpr double kUnalignedShare = 0.15;
-constexpr double kCrowdingShare = 0.3;
-constexpr double kSpillingSlowdown = 0.22;
 
 }  // namespace
 
-CacheModel::Sweep CacheModel::sweep_of(const Tile& tile, const Panel& panel) const {
-  Sweep sweep;
-  std::copy_n(tile.extents.begin(), task_.rank(), sweep.between_uses.begin());
+CacheModel::Reuse CacheModel::reuse_of(const CacheTile& tile, const Panel& panel) const {
+  Reuse reuse;
+  std::copy_n(tile.extents.begin(), task_.rank(), reuse.between_uses.begin());
   const std::vector<int>& order = schedule_.kernel_order;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     const double trips = tile.extents[*axis] / tile.sliver[*axis];
     if (trips <= 1) continue;
-    sweep.passes *= trips;
+    reuse.passes *= trips;
     if (!has(panel.model.axes(), *axis)) {
-      sweep.reused = true;
+      reuse.reused = true;
       continue;
     }
-    sweep.slivers *= trips;
-    if (sweep.reused) sweep.between_uses[*axis] = tile.sliver[*axis];
+    reuse.slivers *= trips;
+    if (reuse.reused) reuse.between_uses[*axis] = tile.sliver[*axis];
   }
-  return sweep;
+  return reuse;
 }
 
-double CacheModel::scratch_bytes(const Tile& tile) const {
+double CacheModel::scratch_bytes(const CacheTile& tile) const {
   double elements = schedule_.staged ? tile.size(kept_) : 0;
   for (const Panel& panel : panels_)
     elements += panel.is_scratch ? tile.size(panel.model.axes()) : 0;
@@ -55,12 +39,12 @@ double CacheModel::scratch_bytes(const Tile& tile) const {
 
 // The share of the second-level cache that the tile takes. What is touched once only passes
 // through.
-double CacheModel::room_needed(const Tile& tile) const {
+double CacheModel::room_needed(const CacheTile& tile) const {
   if (schedule_.spills) {
     double reused = 0;
     for (const Panel& panel : panels_)
-      reused += panel.model.within(sweep_of(tile, panel).between_uses).bytes();
-    return reused / (kUsableL2 * memory_.l2_bytes);
+      reused += panel.model.within(reuse_of(tile, panel).between_uses).bytes();
+    return reused / (costs_.usable_l2 * target_.l2_bytes);
   }
   const std::vector<int>& order = schedule_.tile_order;
   const auto fastest =
@@ -79,29 +63,32 @@ double CacheModel::room_needed(const Tile& tile) const {
                            : fastest != order.rend() && !has(array.model.axes(), *fastest) &&
                                  tile.counts[*fastest] >= 6;
     if (array.far && schedule_.looks_ahead && !stays) {
-      bytes += footprint.room(kSetPeriod) * (array.is_output && !schedule_.staged ? 1.5 : 1);
+      bytes += footprint.room(kSetPeriod) *
+               (array.is_output && !schedule_.staged ? costs_.fetched_output_room : 1);
     } else if (!is_panel) {
-      bytes += footprint.bytes() / (stays ? 16 : 4);
+      bytes += footprint.bytes() * (stays ? costs_.staying_room : costs_.passing_room);
     }
   }
-  return bytes / (kUsableL2 * memory_.l2_bytes);
+  return bytes / (costs_.usable_l2 * target_.l2_bytes);
 }
 
 // The cycles that one tile's kernel loses to the second level for one operand. Each register tile
 // reads a sliver of it, which the first level keeps if all that is read before its next use fits.
-double CacheModel::refill_cycles(const Tile& tile, const Panel& panel) const {
-  const auto [between_uses, passes, slivers, reused] = sweep_of(tile, panel);
+double CacheModel::refill_cycles(const CacheTile& tile, const Panel& panel) const {
+  const auto [between_uses, passes, slivers, reused] = reuse_of(tile, panel);
   const Footprint read = panel.model.within(tile.sliver);
-  const double per_array_run =
-      panel.holds_vectors || read.pages > kMappedPages ? kArrayVectorRunCycles : kArrayRunCycles;
-  const double per_run = panel.is_scratch ? kScratchRunCycles : per_array_run;
-  const double per_byte =
-      panel.holds_vectors && !panel.is_scratch ? kArrayByteCycles : kScratchByteCycles;
+  const double per_array_run = panel.holds_vectors || read.pages > costs_.mapped_pages
+                                   ? costs_.array_vector_run_cycles
+                                   : costs_.array_run_cycles;
+  const double per_run = panel.is_scratch ? costs_.scratch_run_cycles : per_array_run;
+  const double per_byte = panel.holds_vectors && !panel.is_scratch ? costs_.array_byte_cycles
+                                                                   : costs_.scratch_byte_cycles;
   if (!reused)
     return (panel.model.within(tile.extents).bytes() * per_byte) +
            (schedule_.looks_ahead ? slivers * read.runs * per_run : 0);
   const Footprint kept = panel.model.within(between_uses);
-  if (kept.room(kSetPeriod) <= kUsableL1 * memory_.l1_bytes && kept.pages <= kMappedPages) {
+  if (kept.room(kSetPeriod) <= costs_.usable_l1 * target_.l1_bytes &&
+      kept.pages <= costs_.mapped_pages) {
     return (panel.model.within(tile.extents).bytes() * per_byte) + (slivers * read.runs * per_run);
   }
   return passes * read.runs * ((std::max<double>(read.run_bytes, kLineBytes) * per_byte) + per_run);
@@ -113,13 +100,13 @@ double CacheModel::arithmetic_cycles() const {
            task_.size(task_.all_axes() & ~panel.model.axes()) > 6;
   });
   const double slowdown =
-      (reuses_array ? kUnalignedShare * candidate_.vector_bytes / kLineBytes : 0) +
-      (schedule_.spills ? kSpillingSlowdown : 0);
+      (reuses_array ? costs_.unaligned_slowdown * candidate_.vector_bytes / kLineBytes : 0) +
+      (schedule_.spills ? costs_.spilling_slowdown : 0);
   return (candidate_.fold_cycles * (1 + slowdown)) + candidate_.store_cycles;
 }
 
-double CacheModel::compute_cycles(const Tile& tile, double room) const {
-  double writing = partial_bytes() * kWrittenByteCycles;
+double CacheModel::compute_cycles(const CacheTile& tile, double room) const {
+  double writing = partial_bytes() * costs_.written_byte_cycles;
   if (!schedule_.staged) {
     double slivers = 1;
     for_each_axis(kept_, [&](int axis) {
@@ -127,12 +114,12 @@ double CacheModel::compute_cycles(const Tile& tile, double room) const {
     });
     const double runs =
         std::ranges::find_if(arrays_, &Array::is_output)->model.within(tile.sliver).runs;
-    if (runs > 1) writing += slivers * runs * kWrittenRunCycles;
+    if (runs > 1) writing += slivers * runs * costs_.written_run_cycles;
   }
   // Sums after the first are added to what the output holds.
-  const double adding = 1.3 * candidate_.store_cycles * (tile.fold_tiles - 1);
-  const double crowding =
-      kCrowdingShare * candidate_.fold_cycles * std::clamp(room - 0.6, 0.0, 0.4);
+  const double adding = costs_.adding_factor * candidate_.store_cycles * (tile.fold_tiles - 1);
+  const double crowding = costs_.crowding_slowdown * candidate_.fold_cycles *
+                          std::max(0.0, std::min(room, 1.0) - costs_.crowding_start);
   return arithmetic_cycles() + adding + crowding + tile.refill_cycles + (writing * tile.fold_tiles);
 }
 

@@ -22,7 +22,7 @@ constexpr double kSpillingCycles = 1e7;
 // Otherwise the kernel reads memory once and in order, and needs no help but to fetch ahead in
 // it.
 bool reuses_operands(const Task& task) {
-  const auto is_reused = [&](const Term& factor) {
+  const auto is_reused = [&](const StridedFormula& factor) {
     return task.size(task.all_axes() & ~factor.axes) >= 4;
   };
   return task.is_sum_of_products() && std::ranges::all_of(task.factors, is_reused);
@@ -95,7 +95,7 @@ Candidate cost_outline(const Task& task, Schedule outline, const Resources& reso
     candidate.sums = tiled.tiling.partial_sums * (folds_lanes ? tiled.lanes : 1);
     for (int axis = 0; axis < nest.nest.rank(); ++axis)
       spread_block(task, candidate, stage, nest, axis, tiled.block(axis));
-    schedule.onednn = schedule.onednn && has_onednn_form(nest.nest);
+    schedule.onednn = schedule.onednn && has_onednn_form(nest.nest, *task.target);
   }
   if (resources.frugal && task.rank() > 0) fit_unit(task, resources, candidate);
   candidate.least = CacheModel(task, candidate, {}).least_cycles();
@@ -106,8 +106,8 @@ Candidate cost_outline(const Task& task, Schedule outline, const Resources& reso
 std::optional<Candidate> spilling_twin(const Task& task, const Candidate& candidate,
                                        const Resources& resources) {
   const bool is_packed = candidate.schedule.packed[0] && candidate.schedule.packed[1];
-  if (!is_packed || !reuses_operands(task) || task.size(task.folded) < 16 ||
-      task.output.traits.is_window || least_cycles(task) * resources.repeats < kSpillingCycles) {
+  if (!is_packed || !reuses_operands(task) || task.size(task.folded) < 16 || task.output.is_alias ||
+      least_cycles(task) * resources.repeats < kSpillingCycles) {
     return std::nullopt;
   }
   Candidate twin = candidate;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "jit/schedule/task.h"
@@ -27,24 +28,37 @@ struct Footprint {
 
 class FootprintModel {
  public:
-  explicit FootprintModel(const Source& source);
+  // `padding_lines` is added to each of several runs, which seldom start on a cache line.
+  FootprintModel(const Operand& operand, double padding_lines);
   // Scratch memory, which is dense in `inner` for whatever tile is chosen.
   FootprintModel(int64_t item_bytes, AxisSet axes, AxisSet inner);
 
   AxisSet axes() const { return axes_; }
   Footprint within(const Box& box) const;
+  // Gives the bytes of one run of adjacent ones, and calls `visit(axis, stride)` on the axes that
+  // lead from run to run, the finest first.
+  template <class Visitor>
+  double split_into_runs(const Box& box, Visitor visit) const {
+    double run_bytes = item_bytes_;
+    bool is_one_run = true;
+    for (const auto& [stride, axis] : strides_) {
+      if (box[axis] <= 1) continue;
+      is_one_run = is_one_run && static_cast<double>(stride) < run_bytes + kLineBytes;
+      if (is_one_run) {
+        run_bytes += (box[axis] - 1) * static_cast<double>(stride);
+      } else {
+        visit(axis, stride);
+      }
+    }
+    return run_bytes;
+  }
 
  private:
-  struct Step {
-    int axis = 0;
-    double stride = 0;
-    double alignment = 0;
-  };
-
   double item_bytes_;
   AxisSet axes_;
   AxisSet inner_ = 0;
-  std::vector<Step> steps_;  // The finest first. Empty for scratch memory.
+  double padding_bytes_ = 0;
+  std::vector<std::pair<int64_t, int>> strides_;  // With their axes. Empty for scratch memory.
 };
 
 }  // namespace einjit::jit

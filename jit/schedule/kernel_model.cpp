@@ -1,58 +1,20 @@
 #include "jit/schedule/kernel_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "jit/kernel/lane_type.h"
 
+namespace einjit {
+int instructions_of(Pointwise);
+}  // namespace einjit
 namespace einjit::jit {
 namespace {
 
-constexpr double kIssueWidth = 4;
-constexpr double kLatency = 4;
-// Two at best, but not while the cache is being refilled.
-constexpr double kLoadsPerCycle = 1.5;
-
 double operations_of(const ExprNode& node) {
-  using enum Pointwise;
   if (node.kind != ExprNode::Kind::kApply) return node.kind == ExprNode::Kind::kCast ? 1 : 0;
-  switch (node.mode) {
-    case kMul:
-      return is_complex(node.dtype) ? 5 : 1;
-    case kMax:
-    case kMin:
-    case kFma4:
-      return 3;
-    case kExp:
-      return 12;
-    case kDiv:
-    case kSqrt:
-    case kLog:
-    case kLog1p:
-    case kExpm1:
-      return 22;
-    case kRsqrt:
-    case kTanh:
-    case kSigmoid:
-    case kErf:
-    case kSin:
-    case kCos:
-      return 32;
-    case kPow:
-    case kFloorDiv:
-    case kMod:
-      return 200;
-    default:
-      return node.mode >= kLt && node.mode <= kGt ? 2 : 1;
-  }
-}
-
-AxisSet axes_of(const Operand& operand) {
-  AxisSet axes = 0;
-  for (int axis = 0; axis < std::ssize(operand.strides); ++axis) {
-    if (operand.strides[axis] != 0) axes |= only(axis);
-  }
-  return axes;
+  return node.mode == Pointwise::kMul && is_complex(node.dtype) ? 5 : instructions_of(node.mode);
 }
 
 }  // namespace
@@ -73,12 +35,15 @@ struct KernelModel::Counts {
 };
 
 KernelModel::KernelModel(const StageNest& stage, int vector_axis)
-    : nest_(stage.nest), unit_(portable_unit()), vector_axis_(vector_axis) {
-  folded_ = (only(nest_.rank()) - 1) & ~axes_of(nest_.output);
-  const auto lane = generates_code()
+    : costs_(stage.target->costs),
+      nest_(stage.nest),
+      unit_(stage.target->portable_unit),
+      vector_axis_(vector_axis) {
+  folded_ = (only(nest_.rank()) - 1) & ~nest_.output.axes();
+  const auto lane = stage.target->generates_code()
                         ? lane_type(nest_.body, nest_.inputs, nest_.output, accumulates())
                         : std::nullopt;
-  if (lane) unit_ = generated_unit();
+  if (lane) unit_ = stage.target->generated_unit();
   const int64_t item_bytes = item_size(lane.value_or(nest_.body.dtype()));
   if (vector_axis >= 0) {
     vector_bytes_ = unit_.bytes;
@@ -95,7 +60,7 @@ KernelModel::KernelModel(const StageNest& stage, int vector_axis)
 
 KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits traits,
                                            bool is_output) const {
-  Stream stream{.axes = axes_of(operand), .item_bytes = static_cast<int>(item_size(operand.dtype))};
+  Stream stream{.axes = operand.axes(), .item_bytes = static_cast<int>(item_size(operand.dtype))};
   const int64_t stride = vector_axis_ < 0 ? 0 : operand.strides[vector_axis_];
   stream.strided = stride != 0 && stride != stream.item_bytes && lanes_ > 1;
   stream.is_scratch = traits.locality == Locality::kScratch;
@@ -107,7 +72,9 @@ KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits 
       stream.coarse_axes |= only(axis);
     aligned = aligned && (axis == vector_axis_ || operand.strides[axis] % vector_bytes_ == 0);
   });
-  if (operand.dtype != nest_.body.dtype()) stream.conversions = stride == 0 ? 3 : 1.5;
+  if (operand.dtype != nest_.body.dtype())
+    stream.conversions =
+        stride == 0 ? costs_.broadcast_conversion_operations : costs_.vector_conversion_operations;
   if (stride == 0) {
     if (is_complex(operand.dtype) && !is_output && folded_ != 0) stream.accesses = 2;
     return stream;
@@ -213,12 +180,13 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   }
   // Stores to a line at a time are quick, and scattered ones are not.
   (is_store ? counts.stores : counts.loads) +=
-      vectors * accesses * (is_store && stream.strided ? 1.5 : 1);
+      vectors * accesses * (is_store && stream.strided ? costs_.scattered_store_factor : 1);
   const bool holds_vectors = vector_axis_ >= 0 && has(stream.axes, vector_axis_);
   // Vectors that lie side by side come from the second-level cache sooner than scattered ones.
   if (holds_vectors && !is_store)
     counts.vector_loads +=
-        vectors * (unrolling.product(stream.coarse_axes & ~folded_) > 1 ? 1.6 : 1);
+        vectors *
+        (unrolling.product(stream.coarse_axes & ~folded_) > 1 ? costs_.scattered_load_factor : 1);
   counts.shuffles += vectors * shuffles;
   counts.arithmetic += vectors * stream.conversions;
   if (!stream.far && (stream.is_scratch || !holds_vectors)) return;
@@ -226,11 +194,12 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   double rows = unrolling.product(stream.coarse_axes & ~folded_);
   if (vector_axis_ >= 0 && has(stream.coarse_axes, vector_axis_)) rows *= lanes_;
   counts.loads += stream.far ? rows : 0;
-  // Memory delivers most to a few streams at once.
+
   if (stream.far && holds_vectors && has(folded_, vector_axis_))
-    counts.scalar += vectors * std::max(0.0, 4 - rows);
-  if (!accumulates()) counts.scalar += 2 * (rows - 1);
-  counts.scalar += (stream.far ? 0.5 : 0.1) * vectors * std::max(0.0, rows - 8);
+    counts.scalar += vectors * std::max(0.0, costs_.streams_wanted - rows);
+  if (!accumulates()) counts.scalar += costs_.row_operations * (rows - 1);
+  counts.scalar += (stream.far ? costs_.far_stream_operations : costs_.near_stream_operations) *
+                   vectors * std::max(0.0, rows - costs_.streams_followed);
 }
 
 double KernelModel::cycles(const Counts& counts) const {
@@ -240,9 +209,10 @@ double KernelModel::cycles(const Counts& counts) const {
       counts.arithmetic + counts.shuffles + counts.loads + counts.stores + counts.scalar;
   const double bound =
       std::max({(counts.arithmetic + shared) / unit_.operations_per_cycle, counts.shuffles,
-                counts.loads / kLoadsPerCycle, counts.stores, issued / kIssueWidth});
-  return bound + (0.18 * counts.loads) + (0.15 * counts.vector_loads) + (0.1 * counts.scalar) +
-         (0.5 * counts.stores);
+                counts.loads / costs_.loads_per_cycle, counts.stores, issued / costs_.issue_width});
+  return bound + (costs_.load_cycles * counts.loads) +
+         (costs_.vector_load_cycles * counts.vector_loads) +
+         (costs_.scalar_cycles * counts.scalar) + (costs_.store_cycles * counts.stores);
 }
 
 KernelCost KernelModel::cost(const Unrolling& unrolling) const {
@@ -272,8 +242,8 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
     add_accesses(body, input, points(input.axes), unrolling, false);
   for (const Work& work : work_) body.arithmetic += work.operations * points(work.axes);
   const int strands = unrolling.product(~AxisSet{0});
-  body.arithmetic *=
-      1 + (0.5 * static_cast<double>(round_up(strands, interleave()) - strands) / strands);
+  body.arithmetic *= 1 + (costs_.idle_strand_share *
+                          static_cast<double>(round_up(strands, interleave()) - strands) / strands);
   if (!accumulates()) {
     add_accesses(body, output_, kept, unrolling, true);
     return {.storing = kept_tiles * cycles(body)};
@@ -286,16 +256,17 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
       has(inputs_[0].axes & inputs_.back().axes, vector_axis_)) {
     body.shuffles += 2 * points(inputs_[0].axes);
   }
-  // Short sums overlap with those of the next tile.
+
   const double chain = points(folded_) / unrolling.partial_sums;
-  const double waiting =
-      chain * kLatency * (is_extremum ? 1.5 : 1.25) * std::min(1.0, fold_steps * chain / 16);
+  const double waiting = chain * (is_extremum ? costs_.extremum_latency : costs_.sum_latency) *
+                         std::min(1.0, fold_steps * chain / costs_.overlapped_chain);
 
   const double sums = kept * unrolling.partial_sums * sums_per_point_;
   Counts ending{.arithmetic = sums - kept,
                 .shuffles = kept * (sums_per_point_ - 1),
                 .scalar = sums + loop_overhead};
-  if (fold_steps > 1) ending.scalar += loop_overhead + (fold_steps > 16 ? 30 : 0);
+  if (fold_steps > 1)
+    ending.scalar += loop_overhead + (fold_steps > 16 ? costs_.loop_exit_operations : 0);
   if (vector_axis_ >= 0 && has(folded_, vector_axis_)) {
     const double group = 16.0 * lanes_ / vector_bytes_;
     const double groups = std::ceil(kept / group);

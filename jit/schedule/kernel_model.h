@@ -47,6 +47,7 @@ class KernelModel {
  public:
   KernelModel(const StageNest& stage, int vector_axis);
 
+  const Costs& costs() const { return costs_; }
   const Nest& nest() const { return nest_; }
   const VectorUnit& unit() const { return unit_; }
   int vector_axis() const { return vector_axis_; }
@@ -96,6 +97,7 @@ class KernelModel {
                     const Unrolling& unrolling, bool is_store) const;
   double cycles(const Counts& counts) const;
 
+  const Costs& costs_;
   const Nest& nest_;
   VectorUnit unit_;
   int vector_axis_;

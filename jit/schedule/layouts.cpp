@@ -9,6 +9,7 @@
 
 #include "core/interrupt.h"
 #include "jit/ir/buffer_uses.h"
+#include "jit/ir/indexing.h"
 
 namespace einjit::jit {
 namespace {
@@ -33,20 +34,20 @@ struct Role {
 
 class LayoutChooser {
  public:
-  LayoutChooser(Scope& scope, const Planning& planning)
-      : scope_(scope), program_(scope.program), planning_(planning), uses_(program_) {}
+  LayoutChooser(Program& program, const Planning& planning)
+      : program_(program), planning_(planning), uses_(program_) {}
 
   void run() {
     std::vector<int> free;
-    for (const Statement& statement : program_.statements) {
+    for_each_statement(program_, [&](const Statement& statement) {
       const int buffer = statement.output.buffer;
       const bool unset = layout(buffer).strides.size() != layout(buffer).shape.size();
       if (unset) set_order(buffer, natural_order(buffer));
-      if ((unset || scope_.reorderable[buffer]) && layout(buffer).shape.size() > 1 &&
-          uses_.writers[buffer].size() == 1) {
+      if ((unset || program_.buffers[buffer].traits.reorderable) &&
+          layout(buffer).shape.size() > 1 && uses_.writers[buffer].size() == 1) {
         free.push_back(buffer);
       }
-    }
+    });
     if (!planning_.optimise) return;
     // From the root down, and once more for what the first round's choices have changed.
     for (int round = 0; round < (free.size() > 2 ? 2 : 1); ++round) {
@@ -81,12 +82,12 @@ class LayoutChooser {
   std::vector<Role> roles(const Statement& statement, const Access& own) const {
     const std::vector<const Access*> list = others(statement, own);
     std::vector<Role> result(program_.buffers[own.buffer].layout.shape.size());
-    for (const IndexTerm& term : own.terms) {
-      const auto moved = [&](const Access& access) { return moves(access, term.axis); };
+    for (const Motion& motion : own.motions) {
+      const auto moved = [&](const Access& access) { return moves(access, motion.axis); };
       const bool shared = std::ranges::all_of(statement.factors, [&](const Formula& factor) {
         return std::ranges::any_of(factor.inputs, moved);
       });
-      Role& role = result[term.dim];
+      Role& role = result[motion.dim];
       if (!moved(statement.output)) {
         role.group = 3;
       } else if (!shared) {
@@ -96,7 +97,7 @@ class LayoutChooser {
           std::ranges::find_if(list, [&](const Access* access) { return moved(*access); });
       if (leader != list.end())
         role.stride =
-            std::abs(stride_along(**leader, program_.buffers[(*leader)->buffer], term.axis));
+            std::abs(stride_along(**leader, program_.buffers[(*leader)->buffer], motion.axis));
     }
     return result;
   }
@@ -112,7 +113,7 @@ class LayoutChooser {
   // The writer's largest operand's order, with the dimensions that it lacks innermost.
   Order natural_order(int buffer) {
     if (layout(buffer).shape.size() < 2) return {};
-    const Statement& writer = program_.statements[uses_.writers[buffer].front()];
+    const Statement& writer = program_.statement(uses_.writers[buffer].front());
     const std::vector<Role> written = roles(writer, writer.output);
     return sorted_dims(
         buffer, [&](int dim) { return std::pair(written[dim].group == 2, -written[dim].stride); });
@@ -121,11 +122,11 @@ class LayoutChooser {
   // Kernels merge the dimensions that play one role, so good layouts keep such groups together:
   // the writer's groups in some order and the reader's within them, or the other way round.
   std::vector<Order> candidates(int buffer) {
-    const Statement& writer = program_.statements[uses_.writers[buffer].front()];
+    const Statement& writer = program_.statement(uses_.writers[buffer].front());
     const std::vector<Role> written = roles(writer, writer.output);
     std::vector<Role> read = written;
     if (!uses_.readers[buffer].empty()) {
-      const Statement& reader = program_.statements[uses_.readers[buffer].front()];
+      const Statement& reader = program_.statement(uses_.readers[buffer].front());
       for_each_read(reader, [&](const Access& access) {
         if (access.buffer == buffer) read = roles(reader, access);
       });
@@ -155,7 +156,7 @@ class LayoutChooser {
   }
 
   Task task_of(int statement) const {
-    return make_task(program_.statements[statement], program_.buffers, scope_.traits);
+    return make_task(program_.statement(statement), program_.buffers, *planning_.target);
   }
 
   template <class Cost>
@@ -204,10 +205,11 @@ class LayoutChooser {
       });
     };
     const Dims initial = layout(buffer).strides;
-    const double ideal = least / threads_worth(least, planning_.resources.threads);
+    const double ideal =
+        least / planning_.target->threads_worth(least, planning_.resources.threads);
     double best = scheduled();
     const double one_more_pass =
-        static_cast<double>(span_of(layout(buffer))) / memory_model().far_bytes_per_cycle;
+        static_cast<double>(span_of(layout(buffer))) / planning_.target->costs.far_bytes_per_cycle;
     best = is_result ? std::max(kResultGain * best, (kLeastResultGain * best) - one_more_pass)
                      : 0.99 * best;
     std::vector<std::pair<double, Dims>> ranked;
@@ -231,7 +233,6 @@ class LayoutChooser {
     return best_strides != initial;
   }
 
-  Scope& scope_;
   Program& program_;
   const Planning& planning_;
   BufferUses uses_;
@@ -239,8 +240,28 @@ class LayoutChooser {
 
 }  // namespace
 
-void choose_layouts(Scope& scope, const Planning& planning) {
-  LayoutChooser(scope, planning).run();
+void place_buffers(Program& program, const PlanRequest& request, const Target& target) {
+  for (Buffer& buffer : program.buffers) {
+    Layout& layout = buffer.layout;
+    const bool is_result = buffer.role == Buffer::Role::kOutput;
+    const OutputRequest wish =
+        is_result && !request.outputs.empty() ? request.outputs[buffer.index] : OutputRequest{};
+    const bool is_ours = buffer.role == Buffer::Role::kTemporary || (is_result && !wish.fixed);
+    if (is_result && !wish.fixed)
+      layout.strides = dense_strides(layout.shape, item_size(layout.dtype), wish.order);
+    auto bytes = static_cast<double>(item_size(layout.dtype));
+    for (size_t dim = 0; dim < layout.shape.size() && !buffer.is_index; ++dim) {
+      if (is_ours || layout.strides[dim] != 0) bytes *= static_cast<double>(layout.shape[dim]);
+    }
+    buffer.traits = {.locality = locality_of(bytes, target),
+                     .aligned = is_ours,
+                     .bypasses_cache = is_result && is_ours && bytes >= target.costs.uncached_bytes,
+                     .reorderable = is_ours && wish.may_reorder};
+  }
+}
+
+void choose_layouts(Program& program, const Planning& planning) {
+  LayoutChooser(program, planning).run();
 }
 
 }  // namespace einjit::jit

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "jit/schedule/schedule.h"
+#include "jit/schedule/search.h"
 
 namespace einjit::jit {
 

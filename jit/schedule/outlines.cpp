@@ -9,17 +9,18 @@
 namespace einjit::jit {
 namespace {
 
-bool runs_in_own_lanes(const Term& term) {
-  const std::vector<Operand> inputs(term.inputs.begin(), term.inputs.end());
-  return lane_type(term.expr, inputs, {.dtype = term.expr.dtype()}, true) == term.expr.dtype();
+bool runs_in_own_lanes(const StridedFormula& formula) {
+  const std::vector<Operand> inputs(formula.inputs.begin(), formula.inputs.end());
+  return lane_type(formula.expr, inputs, {.dtype = formula.expr.dtype()}, true) ==
+         formula.expr.dtype();
 }
 
 // Whether the kernel that folds products would be slow if it read the factor in place.
-bool is_slow_in_place(const Task& task, const Term& factor) {
+bool is_slow_in_place(const Task& task, const StridedFormula& factor) {
   if (task.folded == 0 && task.factors.size() == 1) return false;
   if (task.is_generated()) return !runs_in_own_lanes(factor);
   if (task.factors.size() == 1 || task.folded == 0) return false;
-  return !factor.expr.is_load() || factor.inputs[0].swapped ||
+  return !factor.expr.is_load() || !factor.inputs[0].is_plain() ||
          factor.inputs[0].dtype != task.dtype();
 }
 
@@ -34,7 +35,7 @@ std::vector<int> vector_axes(const Task& task) {
       add(finest_axis(source, task.all_axes() & ~only(finest)));
   };
   add_finest(task.output);
-  for (const Term& factor : task.factors) {
+  for (const StridedFormula& factor : task.factors) {
     if (factor.inputs.size() <= 3) std::ranges::for_each(factor.inputs, add_finest);
     add_finest(largest_input(task, factor));
   }
@@ -63,26 +64,32 @@ double suspicion_of(const Task& task, const Outline& outline) {
   const int axis = outline.vector_axis;
   const double points = task.size(task.all_axes());
   if (axis < 0) return points;
-  const double lanes =
-      static_cast<double>(generated_unit().bytes) / static_cast<double>(item_size(task.dtype()));
+  const double lanes = static_cast<double>(task.target->generated_unit().bytes) /
+                       static_cast<double>(item_size(task.dtype()));
+  const Costs& costs = task.costs();
   bool direct = false;
   double cycles = 0;
   const auto add = [&](const Source& source, AxisSet axes, bool copied, double per_use) {
     const bool strided =
         source.strides[axis] != 0 && source.strides[axis] != item_size(source.dtype);
     direct = direct || (!copied && has(axes, axis));
-    if (copied) cycles += task.size(axes) * (strided ? 4 : 2) / lanes;
+    if (copied)
+      cycles +=
+          task.size(axes) * (strided ? costs.guessed_transposition : costs.guessed_copy) / lanes;
     if (!copied && source.strides[axis] != 0 && axes != task.all_axes() && !source.traits.aligned)
-      cycles += points * per_use * 0.25 / lanes;
-    if (!copied && strided) cycles += std::max(task.size(axes), points * per_use) * 4 / lanes;
+      cycles += points * per_use * costs.guessed_misalignment / lanes;
+    if (!copied && strided)
+      cycles += std::max(task.size(axes), points * per_use) * costs.guessed_transposition / lanes;
   };
   for (size_t i = 0; i < task.factors.size(); ++i) {
-    add(largest_input(task, task.factors[i]), task.factors[i].axes, outline.packed[i], 0.2);
-    if (!outline.packed[i]) cycles += operations_of(task.factors[i].expr) * points * 0.1 / lanes;
+    add(largest_input(task, task.factors[i]), task.factors[i].axes, outline.packed[i],
+        costs.guessed_reread);
+    if (!outline.packed[i])
+      cycles += operations_of(task.factors[i].expr) * points * costs.guessed_recomputation / lanes;
   }
   add(task.output, task.kept(), outline.staged, 0);
   const double length = direct ? task.size(only(axis)) : task.size(class_of(task, axis));
-  if (has(task.folded, axis)) cycles += task.size(task.kept()) * 2;
+  if (has(task.folded, axis)) cycles += task.size(task.kept()) * costs.guessed_lane_fold;
   return cycles + (points / length * std::ceil(length / lanes) / 2);
 }
 

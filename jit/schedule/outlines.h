@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "jit/schedule/schedule.h"
+#include "jit/schedule/search.h"
 
 namespace einjit::jit {
 

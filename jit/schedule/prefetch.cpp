@@ -7,13 +7,10 @@
 namespace einjit::jit {
 namespace {
 
-// About what memory delivers during the wait for one line, and then some.
-constexpr double kBytesAhead = 4096;
-
 // Walks out through the loops that move the operand, to the first that is long enough to stay
 // ahead in.
 int64_t distance_for(const Nest& nest, const TiledNest& tiled, const Operand& operand,
-                     int64_t next_tile) {
+                     int64_t next_tile, double bytes_ahead) {
   auto bytes = static_cast<double>(item_size(operand.dtype));
   for (int axis = 0; axis < nest.rank(); ++axis) {
     if (operand.strides[axis] != 0)
@@ -23,7 +20,7 @@ int64_t distance_for(const Nest& nest, const TiledNest& tiled, const Operand& op
     if (operand.strides[axis] == 0) continue;
     const double trips = std::max(
         1.0, static_cast<double>(nest.extents[axis]) / static_cast<double>(tiled.block(axis)));
-    const double ahead = std::ceil(kBytesAhead / bytes);
+    const double ahead = std::ceil(bytes_ahead / bytes);
     if (trips >= 6 * ahead)
       return static_cast<int64_t>(ahead) * tiled.block(axis) * operand.strides[axis];
     bytes *= trips;
@@ -39,10 +36,11 @@ void plan_prefetch(const StageNest& stage, const Dims& next_tile, TiledNest& til
     const BufferTraits& traits = stage.traits[i];
     const Operand& operand = i < nest.inputs.size() ? nest.inputs[i] : nest.output;
     const int64_t next_slice = traits.fetches_next_slice ? traits.next_slice : 0;
-    const int64_t distance = traits.locality == Locality::kFar
-                                 ? distance_for(nest, tiled, operand, next_tile[i])
-                                 : next_slice;
-    if (distance == 0) continue;
+    const int64_t distance =
+        traits.locality == Locality::kFar
+            ? distance_for(nest, tiled, operand, next_tile[i], stage.target->costs.prefetch_bytes)
+            : next_slice;
+    if (distance == 0 || operand.is_index) continue;
     tiled.tiling.prefetch.resize(stage.traits.size(), 0);
     tiled.tiling.prefetch[i] = distance;
   }

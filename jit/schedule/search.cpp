@@ -45,8 +45,8 @@ std::vector<Candidate> find_candidates(const Task& task, const Resources& resour
   return candidates;
 }
 
-double least_on_threads(const Candidate& candidate, const Resources& resources) {
-  return candidate.least / threads_worth(candidate.least, resources.threads);
+double least_on_threads(const Task& task, const Candidate& candidate, const Resources& resources) {
+  return candidate.least / task.target->threads_worth(candidate.least, resources.threads);
 }
 
 }  // namespace
@@ -66,7 +66,8 @@ std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effo
     }
   };
   for (Candidate& candidate : candidates) {
-    const bool can_win = least_on_threads(candidate, resources) < best * (wanted > 1 ? 1.5 : 0.99);
+    const bool can_win =
+        least_on_threads(task, candidate, resources) < best * (wanted > 1 ? 1.5 : 0.99);
     if (!found.empty() && (effort.left() <= 0 || !can_win)) break;
     block(candidate);
   }
@@ -84,28 +85,29 @@ std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effo
 }
 
 double bound_cycles(const Task& task, Resources resources, Effort& effort) {
-  return least_on_threads(find_candidates(task, resources, effort).front(), resources);
+  return least_on_threads(task, find_candidates(task, resources, effort).front(), resources);
 }
 
 double least_cycles(const Task& task) {
-  const VectorUnit unit = task.is_generated() ? generated_unit() : portable_unit();
+  const Target& target = *task.target;
+  const VectorUnit unit = task.is_generated() ? target.generated_unit() : target.portable_unit;
   const double per_vector =
       static_cast<double>(item_size(task.dtype())) / unit.bytes / unit.operations_per_cycle;
   double operations =
       task.size(task.all_axes()) * unit.operations_per_product * (is_complex(task.dtype()) ? 2 : 1);
-  const Memory memory = memory_model();
+
   double moving = 0;
   const auto add = [&](const Source& source) {
     const bool far = source.traits.locality == Locality::kFar;
     moving += task.size(source.axes()) * static_cast<double>(item_size(source.dtype)) /
-              (far ? memory.far_bytes_per_cycle : memory.l2_bytes_per_cycle);
+              (far ? target.costs.far_bytes_per_cycle : target.costs.l2_bytes_per_cycle);
   };
   add(task.output);
-  for (const Term& factor : task.factors) {
+  for (const StridedFormula& factor : task.factors) {
     operations += task.size(factor.axes) * operations_of(factor.expr);
     std::ranges::for_each(factor.inputs, add);
   }
-  return overlap(operations * per_vector, moving);
+  return target.overlap(operations * per_vector, moving);
 }
 
 }  // namespace einjit::jit

@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "jit/kernel/loops.h"
+
 namespace einjit::jit {
 namespace {
 
@@ -21,7 +23,7 @@ class Stager {
   Stager(const Task& task, const Schedule& schedule) : task_(task), schedule_(schedule) {}
 
   Staging build() {
-    std::vector<Term> factors = task_.factors;
+    std::vector<StridedFormula> factors = task_.factors;
     for (size_t i = 0; i < factors.size(); ++i) {
       if (!schedule_.packed[i]) continue;
       const Source packed =
@@ -38,7 +40,7 @@ class Stager {
       total = wide;
     }
     if (schedule_.staged) {
-      Term finish = task_.epilogue ? *task_.epilogue : load_of(total, task_.dtype());
+      StridedFormula finish = task_.epilogue ? *task_.epilogue : load_of(total, task_.dtype());
       if (task_.epilogue) finish.inputs.push_back(total);
       add(Stage::Role::kFinish, std::move(finish), task_.output);
     }
@@ -46,15 +48,16 @@ class Stager {
   }
 
  private:
-  static Term load_of(const Source& source, DType dtype) {
-    Term term{.inputs = {source}, .axes = source.axes()};
-    term.expr.load(0, dtype);
-    return term;
+  static StridedFormula load_of(const Source& source, DType dtype) {
+    StridedFormula formula{.inputs = {source}, .axes = source.axes()};
+    formula.expr.load(0, dtype);
+    return formula;
   }
 
-  void add(Stage::Role role, Term term, const Source& output) {
-    term.inputs.push_back(output);
-    staging_.stages.push_back({role, std::move(term.expr), std::move(term.inputs), output.axes()});
+  void add(Stage::Role role, StridedFormula formula, const Source& output) {
+    formula.inputs.push_back(output);
+    staging_.stages.push_back(
+        {role, std::move(formula.expr), std::move(formula.inputs), output.axes()});
   }
 
   Source allocate(DType dtype, AxisSet axes, const Source& model) {
@@ -105,13 +108,13 @@ std::vector<int> order_of(const Task& task, const Schedule& schedule, const Stag
 AxisSet class_of(const Task& task, int axis) {
   const auto side = [axis](AxisSet axes) { return has(axes, axis) ? axes : ~axes; };
   AxisSet axes = task.all_axes() & side(task.folded);
-  for (const Term& factor : task.factors) axes &= side(factor.axes);
+  for (const StridedFormula& factor : task.factors) axes &= side(factor.axes);
   return axes;
 }
 
-const Source& largest_input(const Task& task, const Term& term) {
-  if (term.inputs.empty()) return task.output;
-  return *std::ranges::max_element(term.inputs, {},
+const Source& largest_input(const Task& task, const StridedFormula& formula) {
+  if (formula.inputs.empty()) return task.output;
+  return *std::ranges::max_element(formula.inputs, {},
                                    [&](const Source& input) { return task.size(input.axes()); });
 }
 
@@ -133,7 +136,7 @@ AxisSet innermost_class(const Task& task, const Schedule& schedule, AxisSet axes
   const int finest = finest_axis(model, axes);
   if (finest < 0) return 0;
   const bool shared = std::ranges::all_of(
-      task.factors, [&](const Term& factor) { return has(factor.axes, finest); });
+      task.factors, [&](const StridedFormula& factor) { return has(factor.axes, finest); });
   return shared && (axes & task.folded) != 0 && !schedule.onednn ? task.folded
                                                                  : class_of(task, finest);
 }
@@ -146,11 +149,12 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
                   const Dims& extents, bool may_accumulate) {
   const std::vector<int> order = order_of(task, schedule, stage);
   const auto reordered = [&](const Source& source) {
-    Operand operand{source.dtype, source.swapped, Dims(order.size())};
+    Operand operand{source.dtype, source.swapped, Dims(order.size()), source.is_index};
     for (size_t i = 0; i < order.size(); ++i) operand.strides[i] = source.strides[order[i]];
     return operand;
   };
-  StageNest result{.nest = {.output = reordered(stage.operands.back()),
+  StageNest result{.target = task.target,
+                   .nest = {.output = reordered(stage.operands.back()),
                             .body = stage.body,
                             .may_accumulate = may_accumulate}};
   result.brief = schedule.brief;

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "jit/schedule/schedule.h"
+#include "jit/schedule/search.h"
 
 namespace einjit::jit {
 
@@ -26,6 +26,7 @@ Staging stages_of(const Task& task, const Schedule& schedule);
 
 // A stage on one tile, ready to be tiled and compiled.
 struct StageNest {
+  const Target* target = nullptr;
   Nest nest;
   std::vector<BufferTraits> traits;  // Per operand.
   bool brief = false;
@@ -41,8 +42,8 @@ AxisSet innermost_class(const Task& task, const Schedule& schedule, AxisSet axes
 // The axes that move the same factors as `axis` does, and are folded if it is.
 AxisSet class_of(const Task& task, int axis);
 
-// The term's input that spans the most memory; the output when it has none.
-const Source& largest_input(const Task& task, const Term& term);
+// The formula's input that spans the most memory; the output when it has none.
+const Source& largest_input(const Task& task, const StridedFormula& formula);
 
 // The axis among `axes` along which the source moves least, or -1.
 int finest_axis(const Operand& source, AxisSet axes);

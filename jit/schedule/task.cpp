@@ -4,49 +4,45 @@
 #include <utility>
 
 #include "core/error.h"
-#include "jit/schedule/machine.h"
+#include "jit/kernel/loops.h"
 
 namespace einjit::jit {
 namespace {
 
-Source resolve(const Access& access, size_t rank, const Buffer& buffer, BufferTraits traits) {
+Source resolve(const Access& access, size_t rank, const Buffer& buffer) {
   const Layout& layout = buffer.layout;
-  Source source{{layout.dtype, layout.swapped, Dims(rank, 0)}, access.buffer, 0, traits};
-  for (const IndexTerm& term : access.terms)
-    source.strides[term.axis] += term.step * layout.strides[term.dim];
+  Source source{{layout.dtype, layout.swapped, Dims(rank, 0), buffer.is_index},
+                access.buffer,
+                0,
+                buffer.traits,
+                buffer.role == Buffer::Role::kAlias};
+  for (const Motion& motion : access.motions)
+    source.strides[motion.axis] += motion.step * layout.strides[motion.dim];
   for (size_t dim = 0; dim < access.start.size(); ++dim)
     source.offset += access.start[dim] * layout.strides[dim];
   return source;
 }
 
 // With nothing to fold, the epilogue is just more pointwise work on the product.
-Term followed_by(Term term, const Term& epilogue) {
-  const int folded_value = term.expr.root();
-  const int first_operand = static_cast<int>(term.inputs.size());
+StridedFormula followed_by(StridedFormula formula, const StridedFormula& epilogue) {
+  const int folded_value = formula.expr.root();
+  const int first_operand = static_cast<int>(formula.inputs.size());
   const int first_node = folded_value + 1;
-  term.expr.append(epilogue.expr, first_operand);
-  for (int i = first_node; i <= term.expr.root(); ++i) {
-    ExprNode& node = term.expr.nodes[i];
+  formula.expr.append(epilogue.expr, first_operand);
+  for (int i = first_node; i <= formula.expr.root(); ++i) {
+    ExprNode& node = formula.expr.nodes[i];
     if (node.kind == ExprNode::Kind::kLoad &&
         node.args[0] == first_operand + std::ssize(epilogue.inputs)) {
       node.kind = ExprNode::Kind::kCast;
       node.args[0] = folded_value;
     }
   }
-  term.inputs.insert(term.inputs.end(), epilogue.inputs.begin(), epilogue.inputs.end());
-  term.axes |= epilogue.axes;
-  return term;
+  formula.inputs.insert(formula.inputs.end(), epilogue.inputs.begin(), epilogue.inputs.end());
+  formula.axes |= epilogue.axes;
+  return formula;
 }
 
 }  // namespace
-
-AxisSet Source::axes() const {
-  AxisSet set = 0;
-  for (int axis = 0; axis < std::ssize(strides); ++axis) {
-    if (strides[axis] != 0) set |= only(axis);
-  }
-  return set;
-}
 
 double Task::size(AxisSet axes) const {
   double product = 1;
@@ -54,12 +50,12 @@ double Task::size(AxisSet axes) const {
   return product;
 }
 
-bool Task::is_generated() const { return generates_code() && is_inexact(dtype()); }
+bool Task::is_generated() const { return target->generates_code() && is_inexact(dtype()); }
 
-Term product_of(const std::vector<Term>& factors) {
-  Term product = factors.front();
+StridedFormula product_of(const std::vector<StridedFormula>& factors) {
+  StridedFormula product = factors.front();
   if (factors.size() == 1) return product;
-  const Term& second = factors[1];
+  const StridedFormula& second = factors[1];
   const int left = product.expr.root();
   const int right = product.expr.append(second.expr, static_cast<int>(product.inputs.size()));
   product.expr.apply(Pointwise::kMul, second.expr.dtype(), left, right);
@@ -68,70 +64,40 @@ Term product_of(const std::vector<Term>& factors) {
   return product;
 }
 
-std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides) {
-  const int rank = static_cast<int>(extents.size());
-  std::vector<int> owner(rank);
-  for (int axis = 0; axis < rank; ++axis) owner[axis] = extents[axis] > 1 ? axis : -1;
-  for (int inner = rank - 1; inner >= 0; --inner) {
-    for (int outer = rank - 1; outer >= 0 && owner[inner] == inner; --outer) {
-      const auto follows = [&](const Dims* stride) {
-        return (*stride)[outer] == (*stride)[inner] * extents[inner];
-      };
-      if (outer == inner || owner[outer] != outer || !std::ranges::all_of(strides, follows))
-        continue;
-      extents[inner] *= extents[outer];
-      std::ranges::replace(owner, outer, inner);
-      outer = rank;
-    }
-  }
-  std::vector<int> merged(rank, -1);
-  int kept = 0;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (owner[axis] != axis) continue;
-    extents[kept] = extents[axis];
-    for (Dims* stride : strides) (*stride)[kept] = (*stride)[axis];
-    merged[axis] = kept++;
-  }
-  extents.resize(kept);
-  for (Dims* stride : strides) stride->resize(kept);
-  for (int axis = 0; axis < rank; ++axis) {
-    if (owner[axis] >= 0) merged[axis] = merged[owner[axis]];
-  }
-  return merged;
-}
-
 void simplify_axes(Task& task) {
-  std::vector<Term*> terms;
-  for (Term& factor : task.factors) terms.push_back(&factor);
-  if (task.epilogue) terms.push_back(&*task.epilogue);
+  std::vector<StridedFormula*> formulas;
+  for (StridedFormula& factor : task.factors) formulas.push_back(&factor);
+  if (task.epilogue) formulas.push_back(&*task.epilogue);
   std::vector<Dims*> strides = {&task.output.strides};
-  for (Term* term : terms) {
-    for (Source& input : term->inputs) strides.push_back(&input.strides);
+  for (StridedFormula* formula : formulas) {
+    for (Source& input : formula->inputs) strides.push_back(&input.strides);
   }
   merge_axes(task.extents, strides);
-  for (Term* term : terms) {
-    term->axes = 0;
-    for (const Source& input : term->inputs) term->axes |= input.axes();
+  for (StridedFormula* formula : formulas) {
+    formula->axes = 0;
+    for (const Source& input : formula->inputs) formula->axes |= input.axes();
   }
   task.folded = task.all_axes() & ~task.output.axes();
 }
 
 Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
-               const std::vector<BufferTraits>& traits) {
+               const Target& target) {
   ensure(statement.factors.size() <= 2, "a statement of many factors was left unordered");
   element_count(statement.extents);
   const auto source_of = [&](const Access& access) {
-    return resolve(access, statement.extents.size(), buffers[access.buffer], traits[access.buffer]);
+    return resolve(access, statement.extents.size(), buffers[access.buffer]);
   };
-  const auto term_of = [&](const Formula& formula) {
-    Term term{.expr = formula.expr};
-    for (const Access& access : formula.inputs) term.inputs.push_back(source_of(access));
-    return term;
+  const auto formula_of = [&](const Formula& formula) {
+    StridedFormula strided{.expr = formula.expr};
+    for (const Access& access : formula.inputs) strided.inputs.push_back(source_of(access));
+    return strided;
   };
-  Task task{
-      .extents = statement.extents, .fold = statement.fold, .output = source_of(statement.output)};
-  for (const Formula& factor : statement.factors) task.factors.push_back(term_of(factor));
-  if (statement.epilogue) task.epilogue = term_of(*statement.epilogue);
+  Task task{.target = &target,
+            .extents = statement.extents,
+            .fold = statement.fold,
+            .output = source_of(statement.output)};
+  for (const Formula& factor : statement.factors) task.factors.push_back(formula_of(factor));
+  if (statement.epilogue) task.epilogue = formula_of(*statement.epilogue);
 
   simplify_axes(task);
   if (task.epilogue && task.folded == 0) {

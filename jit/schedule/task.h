@@ -1,44 +1,25 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "jit/ir/program.h"
 #include "jit/kernel/nest.h"
+#include "jit/target/target.h"
 
 namespace einjit::jit {
 
-// Bit i stands for axis i. Extents are at least 2 and their product fits 64 bits, so they fit.
-using AxisSet = uint64_t;
-constexpr AxisSet only(int axis) { return AxisSet{1} << axis; }
-constexpr bool has(AxisSet axes, int axis) { return (axes >> axis & 1U) != 0; }
-
-// Where an operand is expected to be when a kernel reaches for it.
-enum class Locality : uint8_t { kScratch, kNear, kFar };
-
-// What the scheduler knows of a buffer beyond its layout.
-struct BufferTraits {
-  Locality locality = Locality::kFar;
-  bool aligned = false;  // To a cache line.
-  int64_t period = 1;    // For how many slices of a fused step in a row it is the same bytes.
-  bool bypasses_cache = false;      // A result too large to be still in cache when it is read.
-  bool is_window = false;           // On a buffer that outlives the slices.
-  bool fetches_next_slice = false;  // Being in cache already, it can spare the time.
-  int64_t next_slice = 0;           // The bytes from here to where the next slice will be.
-};
-
+// An operand, and where it lies.
 struct Source : Operand {
   int buffer = -1;  // -1 for the worker's scratch memory.
   int64_t offset = 0;
   BufferTraits traits;
-
-  AxisSet axes() const;
+  bool is_alias = false;
 };
 
-struct Term {
+struct StridedFormula {
   Expr expr;
   std::vector<Source> inputs;
   AxisSet axes = 0;
@@ -54,10 +35,11 @@ inline int64_t period_of(std::span<const Source> inputs) {
 
 // A statement in strides, with the axes that are contiguous in every operand merged.
 struct Task {
+  const Target* target = nullptr;
   Dims extents;
-  std::vector<Term> factors;
+  std::vector<StridedFormula> factors;
   Fold fold = Fold::kSum;
-  std::optional<Term> epilogue;  // Only when something is folded.
+  std::optional<StridedFormula> epilogue;  // Only when something is folded.
   Source output;
   AxisSet folded = 0;
 
@@ -65,6 +47,7 @@ struct Task {
   AxisSet all_axes() const { return only(rank()) - 1; }
   AxisSet kept() const { return all_axes() & ~folded; }
   DType dtype() const { return factors.front().expr.dtype(); }
+  const Costs& costs() const { return target->costs; }
   double size(AxisSet axes) const;
   bool is_generated() const;  // Whether its sums run in generated code.
   bool is_sum_of_products() const { return factors.size() == 2 && folded != 0; }
@@ -75,21 +58,12 @@ struct Task {
 };
 
 Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
-               const std::vector<BufferTraits>& traits);
+               const Target& target);
 
 // Merges the task's axes again, after a change to its extents or strides.
 void simplify_axes(Task& task);
 
-// The product of the factors, as one term.
-Term product_of(const std::vector<Term>& factors);
-
-// Drops the axes of extent 1 and merges those that are contiguous in all of `strides`. Gives each
-// old axis's new number, or -1.
-std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides);
-
-template <class Visitor>
-void for_each_axis(AxisSet axes, Visitor visit) {
-  for (; axes != 0; axes &= axes - 1) visit(std::countr_zero(axes));
-}
+// The product of the factors, as one formula.
+StridedFormula product_of(const std::vector<StridedFormula>& factors);
 
 }  // namespace einjit::jit

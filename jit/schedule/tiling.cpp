@@ -7,8 +7,6 @@
 namespace einjit::jit {
 namespace {
 
-// The instructions in a loop body stay well within the processor's cache of decoded ones.
-constexpr double kMaxBodyOperations = 320;
 constexpr int kMaxRowAxes = 4;
 
 // The unrolling, at most `most`, that leaves the largest remainder tile.
@@ -20,9 +18,10 @@ class TileSearch {
  public:
   TileSearch(const KernelModel& model, bool brief)
       : model_(model), brief_(brief), nest_(model.nest()), transposing_(model.transposing_axes()) {
-    body_points_ = std::max(1, static_cast<int>(kMaxBodyOperations / (model.operations_per_point() +
-                                                                      model.sums_per_point())));
-    if (model.operations_per_point() < 2 * kMaxBodyOperations)
+    body_points_ =
+        std::max(1, static_cast<int>(model.costs().body_operations /
+                                     (model.operations_per_point() + model.sums_per_point())));
+    if (model.operations_per_point() < 2 * model.costs().body_operations)
       body_points_ = std::max(body_points_, model.interleave());
     if (transposing_ != 0) body_points_ = std::max(body_points_ / 6, 4);
     for (int axis = nest_.rank() - 1; axis >= 0; --axis) {
@@ -141,10 +140,10 @@ class TileSearch {
       return;
     unroll_folds(unrolling);
     const KernelCost cost = model_.cost(unrolling);
-    // A larger tile is more code to generate, so it must earn its place.
+    const double price =
+        brief_ ? model_.costs().brief_register_tile_price : model_.costs().register_tile_price;
     if (cost.total() <
-        (1 - (brief_ ? 0.005 : 0.0005) *
-                 std::max(4, unrolling.product(~AxisSet{0}) - best_.product(~AxisSet{0}))) *
+        (1 - price * std::max(4, unrolling.product(~AxisSet{0}) - best_.product(~AxisSet{0}))) *
             best_cost_.total()) {
       best_ = unrolling;
       best_cost_ = cost;

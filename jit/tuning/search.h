@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include "jit/ir/choices.h"
 #include "jit/plan/plan.h"
 
 namespace einjit::jit {

@@ -58,10 +58,10 @@ std::error_code replace_file(const fs::path& path, std::string_view text) {
   fs::create_directories(path.parent_path(), error);
   if (error) return error;
   // Process numbers alone repeat between the machines and containers that may share the folder.
-  const fs::path draft = concat(path.string(), ".", getpid(), "-", std::random_device()());
-  error = write_new_file(draft, text);
-  if (!error) fs::rename(draft, path, error);
-  if (error) unlink(draft.c_str());
+  const fs::path unfinished = concat(path.string(), ".", getpid(), "-", std::random_device()());
+  error = write_new_file(unfinished, text);
+  if (!error) fs::rename(unfinished, path, error);
+  if (error) unlink(unfinished.c_str());
   return error;
 }
 

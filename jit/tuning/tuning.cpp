@@ -1,11 +1,9 @@
 #include "jit/tuning/tuning.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "core/error.h"
-#include "jit/plan/request_key.h"
-#include "jit/runtime/config.h"
+#include "jit/runtime/stopwatch.h"
 #include "jit/runtime/system.h"
 #include "jit/tuning/search.h"
 #include "jit/tuning/stand_ins.h"
@@ -15,50 +13,53 @@
 namespace einjit::jit {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-uint64_t digest_of(Graph graph, PlanRequest request) {
+uint64_t digest_of(Graph graph, PlanRequest request, const Target& target) {
   // Moving or renaming the user's code does not make a new problem, and nor does checking it.
   graph.name.clear();
   for (Node& node : graph.nodes) node.origin.clear();
   request.gopt_level = 3;
   std::string key = serialize(graph);
   append_request(key, request);
-  key += concat(cpu().name, " ", cpu().l1_bytes, " ", cpu().l2_bytes, " ", cpu().l3_bytes, " ",
-                name_of(config().isa), " ", config().backend ? name_of(*config().backend) : "any");
+  key += target.name;
+  for (const double bytes : {target.l1_bytes, target.l2_bytes, target.l3_bytes})
+    key += concat(" ", static_cast<int64_t>(bytes));
+  key += concat(" ", name_of(target.isa), " ", target.backend ? name_of(*target.backend) : "any");
   return stable_digest(key);
 }
 
 class MachineBench final : public TestBench {
  public:
-  MachineBench(const Graph& graph, const PlanRequest& request) : graph_(graph), request_(request) {}
+  MachineBench(const Graph& graph, const PlanRequest& request, const Target& target)
+      : graph_(graph), request_(request), target_(target) {}
 
-  PlanPtr compile(Choices& choices) override { return jit::compile(graph_, request_, choices); }
+  // Picks are ranks, so the options are listed under costs that no refit changes.
+  PlanPtr compile(Choices& choices) override {
+    Target target = target_;
+    if (choices.exploring()) target.costs = tuning_costs(target.maker);
+    return jit::compile(graph_, request_, target, choices);
+  }
 
   double time(const Plan& plan, int64_t runs) override {
     if (!inputs_) inputs_ = std::make_unique<StandIns>(request_.inputs);
     if (!outputs_) outputs_ = std::make_unique<StandIns>(plan.summary().outputs);
-    const auto start = Clock::now();
+    const Stopwatch watch;
     for (int64_t run = 0; run < runs; ++run) plan.run(inputs_->pointers(), outputs_->pointers());
-    return seconds_since(start) / static_cast<double>(runs);
+    return watch.seconds() / static_cast<double>(runs);
   }
 
-  double elapsed_seconds() const override { return seconds_since(start_); }
+  double elapsed_seconds() const override { return watch_.seconds(); }
 
  private:
   const Graph& graph_;
   const PlanRequest& request_;
-  Clock::time_point start_ = Clock::now();
+  const Target& target_;
+  Stopwatch watch_;
   std::unique_ptr<StandIns> inputs_;
   std::unique_ptr<StandIns> outputs_;
 };
 
 void log_decision(const std::string& line) {
-  if (config().debug >= 1) debug_log("tuning: " + line);
+  if (is_debugging(1)) debug_log("tuning: " + line);
 }
 
 PlanPtr compile_untuned(TestBench& bench) {
@@ -103,9 +104,9 @@ PlanPtr tune(TestBench& bench, uint64_t problem, const PlanPtr& baseline) {
 
 }  // namespace
 
-PlanPtr compile_tuned(const Graph& graph, const PlanRequest& request) {
-  const uint64_t problem = digest_of(graph, request);
-  MachineBench bench(graph, request);
+PlanPtr compile_tuned(const Graph& graph, const PlanRequest& request, const Target& target) {
+  const uint64_t problem = digest_of(graph, request, target);
+  MachineBench bench(graph, request, target);
   if (const auto record = load_record(problem)) {
     if (PlanPtr plan = replay(bench, *record)) {
       log_decision("using the saved result " + hexadecimal(problem));

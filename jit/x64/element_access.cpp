@@ -135,6 +135,19 @@ Value ElementAccess::broadcast(int64_t offset, int bytes) {
   return access(Opcode::kBroadcast, code_.format().width, bytes, offset);
 }
 
+Value ElementAccess::indices(int64_t offset) {
+  const auto width = static_cast<uint8_t>(code_.format().width);
+  const Value first =
+      code_.issue({.opcode = Opcode::kIndex, .width = width, .location = {operand_, offset}});
+  if (stride_ == 0) return first;
+  std::array<uint32_t, 16> steps;
+  for (int64_t lane = 0; lane < std::ssize(steps); ++lane)
+    steps[lane] = lane * stride_ / item_bytes_;
+  Instruction sum = {.opcode = Opcode::kIntAdd, .width = width};
+  sum.args = {first, code_.constant_pattern(steps.data(), sizeof(steps)), kNone, kNone};
+  return code_.issue(sum);
+}
+
 Value ElementAccess::load(Strip strip) {
   if (stride_ == item_bytes_ || strip.count == 1)
     return load_run(strip.offset, strip.count * item_bytes_);

@@ -26,6 +26,8 @@ class ElementAccess {
   // Lanes past the strip are zero when it is contiguous, and arbitrary otherwise.
   Value load(Strip strip);
   Value broadcast(int64_t offset, int bytes);
+  // Of an index operand: the int32 values from `offset` on, in every lane.
+  Value indices(int64_t offset);
   // `value_of(i)` is called once, as late as possible, for strip i.
   void store_all(const std::function<Value(int)>& value_of, bool stream);
 

@@ -53,6 +53,8 @@ class Encoder {
         return load();
       case Opcode::kBroadcast:
         return broadcast();
+      case Opcode::kIndex:
+        return index();
       case Opcode::kInsert:
         return insert();
       case Opcode::kExtract:
@@ -264,6 +266,13 @@ class Encoder {
       return in_.bytes == 8 ? as_.vmovddup(result_, memory()) : as_.vmovups(result_, memory());
     if (in_.bytes == 8) return as_.vbroadcastsd(result_, memory());
     evex_ ? as_.vbroadcastf32x4(result_, memory()) : as_.vbroadcastf128(result_, memory());
+  }
+
+  void index() {
+    as_.lea(as_.rax, memory());
+    as_.shr(as_.rax, 2);
+    as_.vmovd(narrow(result_), as_.eax);
+    as_.vpbroadcastd(result_, narrow(result_));
   }
 
   void insert() {

@@ -162,12 +162,12 @@ void dump(const Assembler::Image& image) {
   debug_log(text);
 }
 
-KernelPtr generate(const Nest& nest, const Tiling& tiling, DType lane) {
-  const bool avx512 = config().isa == Isa::kAvx512;
+KernelPtr generate(const Nest& nest, const Tiling& tiling, Isa isa, DType lane) {
+  const bool avx512 = isa == Isa::kAvx512;
   const int width = tiling.vector_axis < 0 ? 16 : std::min(tiling.vector_bytes, avx512 ? 64 : 32);
   const Assembler::Image image =
       LoopEmitter(nest, tiling, {avx512, real_of(lane) == DType::kFloat64, width}).emit();
-  if (config().debug >= 4) dump(image);
+  if (is_debugging(4)) dump(image);
   std::shared_ptr<const void> code = install_code(image.bytes);
   if (!code) throw Declined("executable memory is refused");
   return std::make_shared<GeneratedKernel>(std::move(code), image);
@@ -183,20 +183,20 @@ Nest as_copy_of(DType lane, Nest nest) {
 }  // namespace
 }  // namespace x64
 
-KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, std::string& declined) {
+KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, Isa isa, std::string& declined) {
   const bool folds = x64::folds_anything(nest);
   const std::optional<DType> lane = lane_type(nest.body, nest.inputs, nest.output, folds);
   try {
-    if (config().isa == Isa::kPortable) throw x64::Declined("no vector instructions to generate");
+    if (isa == Isa::kPortable) throw x64::Declined("no vector instructions to generate");
     if (!lane) throw x64::Declined("its types do not fit vector lanes");
     if (folds && is_complex(*lane) && (nest.fold == Fold::kMax || nest.fold == Fold::kMin)) {
       throw x64::Declined("complex values are not ordered lane by lane");
     }
     if (item_size(*lane) == item_size(nest.output.dtype) &&
         is_plain_copy(nest.body, nest.inputs, nest.output, folds)) {
-      return x64::generate(x64::as_copy_of(*lane, nest), tiling, *lane);
+      return x64::generate(x64::as_copy_of(*lane, nest), tiling, isa, *lane);
     }
-    return x64::generate(nest, tiling, *lane);
+    return x64::generate(nest, tiling, isa, *lane);
   } catch (const x64::Declined& reason) {
     declined = reason.what();
   } catch (const Xbyak::Error& error) {

@@ -92,6 +92,7 @@ class RegisterTile::Loader {
   Value load_lanes(int operand, int64_t offset, int count) {
     ElementAccess& access = accesses_[operand];
     const DType from = dtype(operand);
+    if (tile_.nest_.inputs[operand].is_index) return to_lanes(code_, from, access.indices(offset));
     if (tile_.stride(operand, tile_.tiling_.vector_axis) != 0)
       return to_lanes(code_, from, access.load({offset, count}));
     // Complex numbers of another precision are repeated before they are widened.

@@ -18,6 +18,7 @@ enum class Opcode : uint8_t {
   kZero,
   kLoad,       // `bytes` from memory; the rest is zero.
   kBroadcast,  // `bytes` from memory, repeated.
+  kIndex,      // The int32 of an index operand, repeated.
   kInsert,     // a, with its part `immediate` of `bytes` bytes taken from memory or from b.
   kExtract,    // a's part `immediate` of `bytes` (16 or 32) bytes.
   kStore,      // a's first `bytes`; around the cache when `immediate` is 1.

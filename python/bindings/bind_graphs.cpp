@@ -1,6 +1,6 @@
 // Ops, graphs and their transformations.
 #include "core/error.h"
-#include "jit/path/path.h"
+#include "jit/order/path.h"
 #include "ops/transform.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bind.h"

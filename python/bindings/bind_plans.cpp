@@ -1,8 +1,10 @@
 // Plans, as `explain` looks at them.
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "core/error.h"
+#include "jit/compile.h"
 #include "jit/runtime/buffer_pool.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bind.h"
@@ -19,6 +21,7 @@ struct PlanHandle {
   jit::PlanPtr plan;  // Null when the result is a view.
   Summary summary;
   std::vector<Layout> inputs;
+  bool is_for_host = true;
 };
 
 // An array, a DLPack capsule, or a ValueInfo that stands for a dense array.
@@ -74,6 +77,32 @@ PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
   return {plan, std::move(summary), layouts_of(inputs)};
 }
 
+// Plans outside the cache: for a named target or for this machine, with some costs replaced.
+PlanHandle plan_for_target(const GraphHandle& graph, const py::tuple& objects,
+                           const std::optional<std::string>& name, int cores,
+                           const std::map<std::string, double>& costs) {
+  if (cores < 1) throw ValueError("a target has at least one core");
+  jit::Target target = name ? jit::named_target(*name) : jit::host_target(cores);
+  target.cores = cores;
+  for (const auto& [key, value] : costs) {
+    const auto field = std::ranges::find(jit::cost_fields(), key, &jit::CostField::name);
+    if (field == jit::cost_fields().end()) throw ValueError(concat("there is no cost '", key, "'"));
+    target.costs.*field->member = value;
+  }
+  jit::PlanRequest request = {.inputs = layouts_of(read_operands(objects)), .threads = cores};
+  if (!graph.graph->equation.empty()) request.outputs = {{.may_reorder = true}};
+  jit::Choices choices;
+  const jit::PlanPtr plan = jit::compile(*graph.graph, request, target, choices);
+  return {plan, plan->summary(), request.inputs, !name};
+}
+
+py::tuple host_costs() {
+  const jit::Target target = jit::host_target(1);
+  py::dict costs;
+  for (const auto& [name, member] : jit::cost_fields()) costs[py::str(name)] = target.costs.*member;
+  return py::make_tuple(target.maker == jit::Maker::kAmd ? "amd" : "intel", costs);
+}
+
 // The memory that a layout reaches.
 class Storage {
  public:
@@ -98,6 +127,7 @@ class Storage {
 // Each step's best time of a few runs. It writes to memory of its own, never to `out`.
 std::vector<double> profile(const PlanHandle& self, const py::tuple& objects) {
   if (!self.plan) return {};
+  if (!self.is_for_host) throw ValueError("the plan is for another machine");
   const std::vector<BorrowedArray> operands = read_operands(objects);
   if (layouts_of(operands) != self.inputs) throw ValueError("the plan is for other operands");
   return without_gil([&] {
@@ -142,12 +172,12 @@ auto summary_of(const PlanHandle& self) {
 
 void bind_plans(py::module_& module) {
   using namespace py::literals;
-  using jit::OperandReport;
+  using jit::BufferReport;
   using jit::StepReport;
-  py::class_<OperandReport>(module, "OperandReport")
-      .def_readonly("name", &OperandReport::name)
-      .def_readonly("labels", &OperandReport::labels)
-      .def_readonly("shape", &OperandReport::shape);
+  py::class_<BufferReport>(module, "BufferReport")
+      .def_readonly("name", &BufferReport::name)
+      .def_readonly("labels", &BufferReport::labels)
+      .def_readonly("shape", &BufferReport::shape);
   py::class_<StepReport>(module, "StepReport")
       .def_readonly("kind", &StepReport::kind)
       .def_readonly("backend", &StepReport::backend)
@@ -159,6 +189,8 @@ void bind_plans(py::module_& module) {
       .def_readonly("flops", &StepReport::flops)
       .def_readonly("bytes", &StepReport::bytes)
       .def_readonly("estimated_seconds", &StepReport::estimated_seconds)
+      .def_readonly("work_seconds", &StepReport::work_seconds)
+      .def_readonly("serial_seconds", &StepReport::serial_seconds)
       .def_readonly("parts", &StepReport::parts);
   py::class_<PlanHandle>(module, "Plan")
       .def_property_readonly("flops", &summary_of<&Summary::flops>)
@@ -174,6 +206,9 @@ void bind_plans(py::module_& module) {
   module.def("plan_graph", &plan_subgraph, "graph"_a, "operands"_a, "gopt_level"_a,
              "precision"_a = py::none(), "memory_limit"_a = py::none());
   module.def("plan_einsum", &plan_einsum);
+  module.def("plan_for_target", &plan_for_target, "graph"_a, "operands"_a, "target"_a, "cores"_a,
+             "costs"_a);
+  module.def("host_costs", &host_costs);
 }
 
 }  // namespace einjit::python

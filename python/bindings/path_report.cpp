@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "jit/target/target.h"
 #include "ops/einsum/labels.h"
 
 namespace einjit::python {
@@ -105,7 +106,7 @@ std::vector<int> first_numbers(size_t count) {
 
 jit::PathProblem path_problem(const Equation& equation, std::span<const Dims> shapes, DType dtype) {
   jit::PathProblem problem{equation.operands, equation.output, label_extents(equation, shapes),
-                           dtype};
+                           dtype, &jit::fitted_costs(jit::host_target(1).maker)};
   for (size_t index = 0; index < shapes.size(); ++index) {
     std::vector<int>& labels = problem.operands[index];
     for (auto axis = std::ssize(labels); axis-- > 0;) {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "jit/path/path.h"
+#include "jit/order/path.h"
 #include "ops/einsum/equation.h"
 
 // Contraction paths in the forms that `numpy.einsum_path` gives.

@@ -103,7 +103,7 @@ class GraphBuilder:
         """The graph so far. The builder may go on."""
 
 @final
-class OperandReport:
+class BufferReport:
     name: str
     labels: str
     shape: list[int]
@@ -115,11 +115,13 @@ class StepReport:
     formula: str
     sizes: str
     kernel: str
-    inputs: list[OperandReport]
-    outputs: list[OperandReport]
+    inputs: list[BufferReport]
+    outputs: list[BufferReport]
     flops: float
     bytes: float
     estimated_seconds: float
+    work_seconds: float
+    serial_seconds: float
     parts: list[StepReport]
 
 @final
@@ -131,6 +133,18 @@ class Plan:
     outputs: list[ValueInfo]
     def steps(self) -> list[StepReport]: ...
     def profile(self, operands: tuple[_Planned, ...]) -> list[float]: ...
+
+def plan_for_target(
+    graph: Graph,
+    operands: tuple[_Planned, ...],
+    target: str | None,
+    cores: int,
+    costs: dict[str, float],
+) -> Plan:
+    """Plans outside the cache: for a named target or this machine, with some costs replaced."""
+
+def host_costs() -> tuple[str, dict[str, float]]:
+    """This machine's column of the cost table: its name and its figures."""
 
 def einsum(
     subscripts: Any,

@@ -130,7 +130,7 @@ def _cost(step: _core.StepReport, seconds: float | None) -> str:
     return f"{format_count(step.flops)} FLOPs, {_core.format_bytes(step.bytes)}, {time} {source}"
 
 
-def _buffer_text(buffer: _core.OperandReport) -> str:
+def _buffer_text(buffer: _core.BufferReport) -> str:
     return f"{buffer.labels}\n {'×'.join(map(str, buffer.shape))}" if buffer.shape else "scalar"
 
 
@@ -138,7 +138,7 @@ class _PlanDrawing(_Drawing):
     def __init__(self, name: str, title: str) -> None:
         super().__init__(name, title)
         # For each buffer, the nodes that have written it, and how they did.
-        self._writers: dict[str, list[tuple[str, _core.OperandReport]]] = {}
+        self._writers: dict[str, list[tuple[str, _core.BufferReport]]] = {}
         self._sources: set[str] = set()
 
     def step(self, name: str, number: str, step: _core.StepReport, seconds: float | None) -> None:

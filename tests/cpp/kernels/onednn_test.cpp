@@ -43,7 +43,7 @@ TEST_F(OneDnn, RandomProducts) {
   int compiled = 0;
   for (int trial = 0; trial < 200; ++trial) {
     const Nest nest = random_matmul(random_);
-    const KernelPtr kernel = compile_onednn(nest, declined_);
+    const KernelPtr kernel = compile_onednn(nest, host_target(1), declined_);
     if (!kernel) continue;
     ++compiled;
     EXPECT_EQ(kernel->backend(), Backend::kOneDnn);
@@ -59,15 +59,17 @@ TEST_F(OneDnn, TakesHalfTypesOnlyWhereTheyAreNative) {
     nest.body = product_body(kFloat);
     const bool is_native =
         dtype == DType::kBFloat16 ? cpu().multiplies_bfloat16 : cpu().multiplies_float16;
-    EXPECT_EQ(has_onednn_form(nest), is_native && config().isa == Isa::kAvx512);
-    if (const KernelPtr kernel = compile_onednn(nest, declined_)) {
+    EXPECT_EQ(has_onednn_form(nest, host_target(1)), is_native && config().isa == Isa::kAvx512);
+    if (const KernelPtr kernel = compile_onednn(nest, host_target(1), declined_)) {
       EXPECT_TRUE(computes(*kernel, nest, random_));
     }
   }
 }
 
 TEST_F(OneDnn, DeclinesDoublesAndSaysWhy) {
-  EXPECT_EQ(compile_onednn(matrix_product(DType::kFloat64, 8, 8, 8, false), declined_), nullptr);
+  EXPECT_EQ(
+      compile_onednn(matrix_product(DType::kFloat64, 8, 8, 8, false), host_target(1), declined_),
+      nullptr);
   EXPECT_NE(declined_.find("types"), std::string::npos);
 }
 
@@ -77,7 +79,7 @@ TEST_F(OneDnn, PutsTheOpenMpSettingBack) {
   const int before = openmp.max_threads();
   openmp.set_max_threads(3);
   const Nest nest = matrix_product(kFloat, 20, 20, 20, false);
-  EXPECT_TRUE(computes(*compile_onednn(nest, declined_), nest, random_));
+  EXPECT_TRUE(computes(*compile_onednn(nest, host_target(1), declined_), nest, random_));
   EXPECT_EQ(openmp.max_threads(), 3);
   openmp.set_max_threads(before);
 }
@@ -85,7 +87,7 @@ TEST_F(OneDnn, PutsTheOpenMpSettingBack) {
 TEST_F(OneDnn, OutlivesItsCreatorAndServesSeveralCallers) {
   const Nest nest = matrix_product(kFloat, 30, 40, 20, true);
   KernelPtr kernel;
-  std::jthread([&] { kernel = compile_onednn(nest, declined_); }).join();
+  std::jthread([&] { kernel = compile_onednn(nest, host_target(1), declined_); }).join();
   ASSERT_NE(kernel, nullptr) << declined_;
   std::vector<std::jthread> callers;
   for (int seed = 0; seed < 3; ++seed) {

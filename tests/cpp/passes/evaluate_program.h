@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,7 +12,7 @@
 namespace einjit::jit::testing {
 
 // The meaning of a Program, computed in the plainest way. Memory that has not been written holds
-// NaN, and so does a slicing's own temporary at the start of each slice.
+// NaN, and so does a loop's own temporary at the start of each slice.
 class ProgramEvaluator {
  public:
   // Inputs are copied, so the strides and byte order that the program states play no part.
@@ -19,25 +20,24 @@ class ProgramEvaluator {
     for (const Buffer& buffer : program.buffers) {
       if (buffer.role == Buffer::Role::kInput) {
         memory_.push_back(Tensor::copy_of(inputs[buffer.index], buffer.layout.dtype));
-      } else if (buffer.role == Buffer::Role::kConstant) {
-        memory_.push_back(buffer.constant);
+      } else if (buffer.is_index) {
+        Dims indices(buffer.layout.shape[0]);
+        std::iota(indices.begin(), indices.end(), 0);
+        memory_.push_back(Tensor::vector_of(indices).as(buffer.layout.dtype));
       } else {
-        memory_.push_back(Tensor::zeros(buffer.layout.dtype, buffer.layout.shape));
-        poison(memory_.back());
+        memory_.push_back(buffer.role == Buffer::Role::kConstant ? buffer.constant
+                                                                 : poisoned(buffer));
       }
     }
+    firsts_.resize(memory_.size());
   }
 
   std::vector<Tensor> run() {
-    auto slicing = program_.slicings.begin();
-    for (int next = 0; next < program_.statements.size();) {
-      if (slicing != program_.slicings.end() && slicing->first == next) {
-        run_slices(*slicing);
-        next = (slicing++)->last;
-      } else {
-        const Statement& statement = program_.statements[next++];
-        run_statement(statement, whole(statement));
-      }
+    for (const Step& step : program_.steps) {
+      if (const auto* statement = std::get_if<Statement>(&step))
+        run_statement(*statement, statement->extents);
+      if (const auto* loop = std::get_if<Loop>(&step)) run_loop(*loop, {});
+      if (const auto* call = std::get_if<Call>(&step)) run_call(*call);
     }
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < memory_.size(); ++i) {
@@ -47,9 +47,8 @@ class ProgramEvaluator {
   }
 
  private:
-  // A part of a statement's loops. Its points are visited with the axes in `order`.
+  // A statement's loops. Its points are visited with the axes in `order`.
   struct Box {
-    Dims begin;
     Dims count;
     std::vector<int> order;
 
@@ -60,30 +59,39 @@ class ProgramEvaluator {
     }
   };
 
-  static void poison(const Tensor& tensor) {
-    if (tensor.size() == 0) return;
+  // The body of a loop, on the slice that starts at `begin`.
+  ProgramEvaluator(const Program& body, const ProgramEvaluator& outer, const Dims& begin)
+      : program_(body) {
+    for (const Buffer& buffer : body.buffers) {
+      const bool is_alias = buffer.role == Buffer::Role::kAlias;
+      memory_.push_back(is_alias ? outer.memory_[buffer.origin.buffer] : poisoned(buffer));
+      const Dims strides = dense_strides(buffer.layout.shape, 1);
+      int64_t& first = firsts_.emplace_back(0);
+      for (const Motion& motion : buffer.origin.motions)
+        first += is_alias ? begin[motion.axis] * motion.step * strides[motion.dim] : 0;
+    }
+  }
+
+  static Tensor poisoned(const Buffer& buffer) {
+    Tensor tensor = Tensor::zeros(buffer.layout.dtype, buffer.layout.shape);
     const int byte = tensor.dtype == DType::kBool ? 1 : 0xFF;
-    std::memset(tensor.data.get(), byte, tensor.size() * item_size(tensor.dtype));
+    if (tensor.size() > 0)
+      std::memset(tensor.data.get(), byte, tensor.size() * item_size(tensor.dtype));
+    return tensor;
   }
 
   static char* at(const Tensor& tensor, int64_t element) {
     return tensor.data.get() + element * item_size(tensor.dtype);
   }
 
-  static Box whole(const Statement& statement) {
-    return {Dims(statement.extents.size(), 0), statement.extents, {}};
-  }
-
   Dims offsets(const Access& access, const Box& box) const {
     const Dims strides = dense_strides(memory_[access.buffer].shape, 1);
     Dims steps(box.count.size(), 0);
-    int64_t first = 0;
+    int64_t first = firsts_[access.buffer];
     for (size_t dim = 0; dim < access.start.size(); ++dim)
       first += access.start[dim] * strides[dim];
-    for (const IndexTerm& term : access.terms) {
-      steps[term.axis] += term.step * strides[term.dim];
-      first += term.step * strides[term.dim] * box.begin[term.axis];
-    }
+    for (const Motion& motion : access.motions)
+      steps[motion.axis] += motion.step * strides[motion.dim];
     Dims result = {first};
     for (int axis : box.order) {
       Dims finer;
@@ -134,10 +142,11 @@ class ProgramEvaluator {
     pointwise_loop(mode, into.dtype)(arguments.data(), into.data.get(), into.size());
   }
 
-  void run_statement(const Statement& statement, Box box) {
+  void run_statement(const Statement& statement, const Dims& extents) {
+    Box box = {extents};
     Box kept = box;
     for (int axis = 0; axis < statement.extents.size(); ++axis) {
-      const bool written = std::ranges::count(statement.output.terms, axis, &IndexTerm::axis) > 0;
+      const bool written = std::ranges::count(statement.output.motions, axis, &Motion::axis) > 0;
       (written ? kept : box).order.push_back(axis);
     }
     box.order.insert(box.order.end(), kept.order.begin(), kept.order.end());
@@ -160,49 +169,36 @@ class ProgramEvaluator {
     }
   }
 
-  std::vector<int> own_temporaries(const Slicing& slicing) const {
-    std::vector<bool> used_outside(memory_.size(), false);
-    for (int i = 0; i < program_.statements.size(); ++i) {
-      if (i >= slicing.first && i < slicing.last) continue;
-      const Statement& statement = program_.statements[i];
-      used_outside[statement.output.buffer] = true;
-      for_each_read(statement, [&](const Access& read) { used_outside[read.buffer] = true; });
+  void run_loop(const Loop& loop, Dims begin) {
+    if (begin.size() < loop.axes.size()) {
+      const Loop::Axis& axis = loop.axes[begin.size()];
+      for (begin.push_back(0); begin.back() < axis.extent; begin.back() += axis.slice)
+        run_loop(loop, begin);
+      return;
     }
-    std::vector<int> own;
-    for (int i = 0; i < memory_.size(); ++i) {
-      if (program_.buffers[i].role == Buffer::Role::kTemporary && !used_outside[i])
-        own.push_back(i);
+    const Program& body = loop.bodies.front();
+    ProgramEvaluator inner(body, *this, begin);
+    for (size_t i = 0; i < body.steps.size(); ++i) {
+      Dims extents = body.statement(i).extents;
+      for (size_t a = 0; a < begin.size(); ++a) {
+        const Loop::Axis& axis = loop.axes[a];
+        if (axis.statement_axis[i] >= 0)
+          extents[axis.statement_axis[i]] = std::min(axis.slice, axis.extent - begin[a]);
+      }
+      inner.run_statement(body.statement(i), extents);
     }
-    return own;
   }
 
-  void run_slices(const Slicing& slicing) {
-    const std::vector<int> own = own_temporaries(slicing);
-    Dims begin(slicing.axes.size(), 0);
-    for (bool more = true; more;) {
-      for (int buffer : own) poison(memory_[buffer]);
-      for (int i = slicing.first; i < slicing.last; ++i) {
-        Box box = whole(program_.statements[i]);
-        for (size_t a = 0; a < begin.size(); ++a) {
-          const Slicing::Axis& sliced = slicing.axes[a];
-          const int axis = sliced.statement_axis[i - slicing.first];
-          if (axis < 0) continue;
-          box.begin[axis] = begin[a];
-          box.count[axis] = std::min(sliced.step, sliced.extent - begin[a]);
-        }
-        run_statement(program_.statements[i], box);
-      }
-      more = false;
-      for (size_t a = begin.size(); a-- > 0 && !more;) {
-        begin[a] += slicing.axes[a].step;
-        more = begin[a] < slicing.axes[a].extent;
-        if (!more) begin[a] = 0;
-      }
-    }
+  void run_call(const Call& call) {
+    std::vector<Tensor> inputs;
+    for (const Access& input : call.inputs) inputs.push_back(memory_[input.buffer]);
+    const Tensor& output = memory_[call.output.buffer];
+    copy_view(call.op->evaluate(inputs, {output.dtype, output.shape}).view(), output.view());
   }
 
   const Program& program_;
   std::vector<Tensor> memory_;
+  Dims firsts_;  // The element at which each buffer starts.
 };
 
 // The program's outputs, in their buffers' dtypes.

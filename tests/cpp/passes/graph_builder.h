@@ -7,7 +7,8 @@
 #include <random>
 #include <vector>
 
-#include "jit/passes/passes.h"
+#include "jit/lower/lower_graph.h"
+#include "jit/order/order.h"
 #include "ops/ops.h"
 #include "tests/cpp/passes/evaluate_program.h"
 
@@ -71,9 +72,9 @@ class GraphBuilder {
     return infer_graph(graph, inputs)[value];
   }
 
-  Program raise(PlanRequest request = {}) const {
+  Program lower(PlanRequest request = {}) const {
     for (const View& view : views()) request.inputs.push_back(view.layout);
-    Program program = raise_graph(graph, request);
+    Program program = lower_graph(graph, request, kBaseCosts);
     verify(program);
     return program;
   }
@@ -93,7 +94,7 @@ class GraphBuilder {
   }
 
   Program checked(const PlanRequest& request = {}) const {
-    Program program = raise(request);
+    Program program = lower(request);
     check(program);
     return program;
   }

@@ -225,11 +225,11 @@ TEST(RandomGraphs, AgreeWithTheInterpreterAtEveryLevel) {
       SCOPED_TRACE(concat("seed ", seed, ", level ", level));
       PlanRequest request = {.gopt_level = level, .highest_precision = seed % 5 == 0};
       if (seed % 4 == 0) request.outputs = example.wider_outputs();
-      Program program = example.raise(request);
+      Program program = example.lower(request);
       example.check(program);
       Choices choices;
-      order_contractions(program, request, choices);
-      inline_producers(program);
+      order_contractions(program, request, kBaseCosts, choices);
+      inline_producers(program, 0, kBaseCosts);
       example.check(program);
     }
   }

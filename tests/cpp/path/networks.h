@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "jit/path/path.h"
+#include "jit/order/path.h"
 #include "tests/cpp/passes/graph_builder.h"
 
 namespace einjit::jit::testing {
@@ -63,9 +63,9 @@ inline GraphBuilder einsum_of(const PathProblem& problem) {
 
 inline Program ordered(const GraphBuilder& builder, const PlanRequest& request = {},
                        Choices choices = {}) {
-  Program program = builder.raise(request);
-  order_contractions(program, request, choices);
-  for (const Statement& statement : program.statements) EXPECT_LE(statement.factors.size(), 2);
+  Program program = builder.lower(request);
+  order_contractions(program, request, kBaseCosts, choices);
+  for_each_statement(program, [](const Statement& each) { EXPECT_LE(each.factors.size(), 2); });
   return program;
 }
 

@@ -43,16 +43,16 @@ TEST(OrderContractions, KeepsTheValueOfRandomEinsums) {
 TEST(OrderContractions, FollowsARequestedPathHoweverBad) {
   const GraphBuilder builder = einsum_of(problem_of("ab,bc,cd->ad", {2, 9, 9, 9}));
   const Program program = ordered(builder, {.path = ContractionPath{{2, 0}, {1, 3}}});
-  ASSERT_EQ(program.statements.size(), 2);
-  EXPECT_EQ(buffers_read(program.statements[0]), (std::vector{0, 2}));
+  ASSERT_EQ(program.steps.size(), 2);
+  EXPECT_EQ(buffers_read(program.statement(0)), (std::vector{0, 2}));
   builder.check(program);
 }
 
 TEST(OrderContractions, SumsAnAxisThatOneFactorReadsFirst) {
   const GraphBuilder builder = einsum_of(problem_of("ab,bc->c", {30, 30, 30}));
   const Program program = ordered(builder);
-  ASSERT_EQ(program.statements.size(), 2);
-  EXPECT_EQ(program.statements[0].factors.size(), 1);
+  ASSERT_EQ(program.steps.size(), 2);
+  EXPECT_EQ(program.statement(0).factors.size(), 1);
   builder.check(program);
 }
 
@@ -61,9 +61,9 @@ TEST(OrderContractions, LeavesTheEpilogueOnTheLastStep) {
   ValueId& result = builder.graph.outputs[0];
   result = builder.apply(Pointwise::kMax, {result, builder.input({5})});
   const Program program = ordered(builder);
-  ASSERT_EQ(program.statements.size(), 2);
-  EXPECT_FALSE(program.statements[0].epilogue);
-  EXPECT_TRUE(program.statements[1].epilogue);
+  ASSERT_EQ(program.steps.size(), 2);
+  EXPECT_FALSE(program.statement(0).epilogue);
+  EXPECT_TRUE(program.statement(1).epilogue);
   builder.check(program);
 }
 
@@ -74,7 +74,7 @@ TEST(OrderContractions, ComputesACommonProductOnce) {
   builder.output(builder.op(ops::Einsum{"ij,jk,kl->il"}, {a, b, builder.input({4, 30})}));
   builder.output(builder.op(ops::Einsum{"xm,yn,my->nx"}, {builder.input({30, 3}), b, a}));
   const Program program = ordered(builder);
-  EXPECT_EQ(program.statements.size(), 3);
+  EXPECT_EQ(program.steps.size(), 3);
   builder.check(program);
 }
 
@@ -100,7 +100,7 @@ TEST(OrderContractions, RefusesAnIntermediateThatCannotExist) {
   const GraphBuilder builder = einsum_of(problem_of("a,b,c,d,e,a,b,c,d,e->", Dims(5, 10000)));
   const ContractionPath outer_first = {{0, 1, 2, 3, 4}, {5, 6, 7, 8, 9, 10}};
   EXPECT_THROW(ordered(builder, {.path = outer_first}), MemoryError);
-  EXPECT_EQ(ordered(builder).statements.size(), 9);
+  EXPECT_EQ(ordered(builder).steps.size(), 9);
 }
 
 }  // namespace

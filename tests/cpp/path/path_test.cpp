@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/error.h"
-#include "jit/path/search.h"
+#include "jit/order/search.h"
 #include "tests/cpp/path/networks.h"
 
 namespace einjit::jit::testing {

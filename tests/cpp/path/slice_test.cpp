@@ -1,6 +1,7 @@
-#include <map>
 
 #include "core/error.h"
+#include "jit/ir/buffer_uses.h"
+#include "jit/loops/slicer.h"
 #include "tests/cpp/path/networks.h"
 
 namespace einjit::jit::testing {
@@ -8,45 +9,42 @@ namespace {
 
 // What the executor must hold at one time.
 int64_t peak_bytes(const Program& program) {
-  struct Life {
-    int first = -1;
-    int last = -1;
-  };
-  std::map<int, Life> lives;
-  for (int i = 0; i < program.statements.size(); ++i) {
-    const auto use = [&](const Access& access) {
-      if (program.buffers[access.buffer].role != Buffer::Role::kTemporary) return;
-      lives.try_emplace(access.buffer, Life{i}).first->second.last = i;
-    };
-    for_each_read(program.statements[i], use);
-    use(program.statements[i].output);
-  }
-  Dims alive(program.statements.size());
-  for (auto [buffer, life] : lives) {
-    Layout layout = program.buffers[buffer].layout;
-    for (const Slicing& slicing : program.slicings) {
-      if (life.last < slicing.first || life.first >= slicing.last) continue;
-      if (life.first < slicing.first || life.last >= slicing.last) {
-        life = {std::min(life.first, slicing.first), std::max(life.last, slicing.last - 1)};
-        continue;
-      }
-      for (const IndexTerm& term : program.statements[life.first].output.terms) {
-        for (const Slicing::Axis& axis : slicing.axes) {
-          if (axis.statement_axis[life.first - slicing.first] == term.axis) {
-            layout.shape[term.dim] = axis.step;
-          }
-        }
-      }
+  const BufferUses uses(program);
+  int64_t peak = 0;
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    const auto* loop = std::get_if<Loop>(&program.steps[step]);
+    int64_t alive = loop != nullptr ? peak_bytes(loop->bodies.front()) : 0;
+    for (int buffer = 0; buffer < std::ssize(program.buffers); ++buffer) {
+      if (!uses.writers[buffer].empty() && uses.first(buffer) <= step && step <= uses.last(buffer))
+        alive += static_cast<int64_t>(temporary_bytes(program.buffers[buffer]));
     }
-    for (int i = life.first; i <= life.last; ++i) {
-      alive[i] += element_count(layout.shape) * item_size(layout.dtype);
-    }
+    peak = std::max(peak, alive);
   }
-  return alive.empty() ? 0 : std::ranges::max(alive);
+  return peak;
+}
+
+std::vector<Loop> loops_of(const Program& program) {
+  std::vector<Loop> loops;
+  for (const Step& step : program.steps) {
+    if (const auto* loop = std::get_if<Loop>(&step)) loops.push_back(*loop);
+  }
+  return loops;
+}
+
+// Whether each slice writes a part of the results, and reads nothing that another wrote.
+bool slices_are_independent(const Program& program, const Loop& loop) {
+  const BufferUses uses(program);
+  bool are = true;
+  const Step step = loop;
+  for_each_use(step, [&](const Access& origin, bool writes) {
+    are &= !writes ||
+           (uses.writers[origin.buffer].size() == 1 && origin.motions.size() == loop.axes.size());
+  });
+  return are;
 }
 
 Program sliced(Program program, int64_t bytes) {
-  slice_to_fit(program, bytes);
+  slice_to_fit(program, static_cast<double>(bytes), named_target("zen3"));
   verify(program);
   EXPECT_LE(peak_bytes(program), bytes) << to_string(program);
   return program;
@@ -61,23 +59,21 @@ TEST(SliceToFit, PrefersAnAxisOfTheResultAndTheLargestStep) {
   const GraphBuilder builder = einsum_of(problem_of("ab,bc,cd->ad", {30, 8, 8, 8}));
   const PlanRequest left_first = {.path = ContractionPath{{0, 1}, {2, 3}}};
   const Program program = sliced(ordered(builder, left_first), 10 * 8 * 4);
-  ASSERT_EQ(program.slicings.size(), 1);
-  ASSERT_EQ(program.slicings[0].axes.size(), 1);
-  EXPECT_EQ(program.slicings[0].axes[0].step, 10);
-  EXPECT_TRUE(program.slicings[0].independent);
+  ASSERT_EQ(loops_of(program).size(), 1);
+  ASSERT_EQ(loops_of(program)[0].axes.size(), 1);
+  EXPECT_EQ(loops_of(program)[0].axes[0].slice, 10);
+  EXPECT_TRUE(slices_are_independent(program, loops_of(program)[0]));
   builder.check(program);
 }
 
 TEST(SliceToFit, FitsTheTetrahedronWithNoRepeatedWork) {
   const Program program =
       sliced(ordered(einsum_of(problem_of("ab,ac,ad,bc,bd,cd->", Dims(4, 300)))), 16 << 20);
-  ASSERT_EQ(program.slicings.size(), 1);
-  const Slicing& slicing = program.slicings[0];
-  for (int i = slicing.first; i < slicing.last; ++i) {
-    if (program.statements[i].extents.size() < 4) continue;
-    for (const Slicing::Axis& axis : slicing.axes) {
-      EXPECT_GE(axis.statement_axis[i - slicing.first], 0);
-    }
+  ASSERT_EQ(loops_of(program).size(), 1);
+  const Loop loop = loops_of(program)[0];
+  for (size_t i = 0; i < loop.bodies[0].steps.size(); ++i) {
+    if (loop.bodies[0].statement(i).extents.size() < 4) continue;
+    for (const Loop::Axis& axis : loop.axes) EXPECT_GE(axis.statement_axis[i], 0);
   }
 }
 
@@ -86,8 +82,8 @@ TEST(SliceToFit, SumsSlicesInDoubleAndThenAppliesTheEpilogue) {
   ValueId& result = builder.graph.outputs[0];
   result = builder.apply(Pointwise::kAbs, {result});
   const Program program = sliced(ordered(builder), 100);
-  ASSERT_EQ(program.slicings.size(), 1);
-  EXPECT_FALSE(program.slicings[0].independent);
+  ASSERT_EQ(loops_of(program).size(), 1);
+  EXPECT_FALSE(slices_are_independent(program, loops_of(program)[0]));
   EXPECT_EQ(program.buffers.back().layout.dtype, DType::kFloat64);
   builder.check(program);
 }
@@ -96,14 +92,14 @@ TEST(SliceToFit, HoistsWhatNoSliceChanges) {
   const GraphBuilder builder = einsum_of(problem_of("ab,bc,cd,de->ae", {200, 3, 3, 20, 3}));
   const PlanRequest request = {.path = ContractionPath{{0, 1}, {2, 3}, {4, 5}}};
   const Program program = sliced(ordered(builder, request), 300);
-  ASSERT_EQ(program.slicings.size(), 1);
-  EXPECT_EQ(program.slicings[0].first, 1);
+  ASSERT_EQ(loops_of(program).size(), 1);
+  EXPECT_TRUE(std::holds_alternative<Loop>(program.steps.at(1)));
   builder.check(program);
 }
 
 TEST(SliceToFit, FitsRandomEinsumsInAFewElements) {
   std::mt19937 random(1);
-  int slicings = 0;
+  int loops = 0;
   for (int trial = 0; trial < 200; ++trial) {
     PathProblem problem = random_problem(random, 3 + trial % 6, 6, 5);
     problem.dtype = trial % 2 == 0 ? DType::kInt32 : DType::kFloat32;
@@ -111,9 +107,9 @@ TEST(SliceToFit, FitsRandomEinsumsInAFewElements) {
     const Program whole = ordered(builder);
     const Program program = sliced(whole, std::max<int64_t>(peak_bytes(whole) / 3, 32));
     builder.check(program);
-    slicings += static_cast<int>(program.slicings.size());
+    loops += static_cast<int>(loops_of(program).size());
   }
-  EXPECT_GT(slicings, 100);
+  EXPECT_GT(loops, 100);
 }
 
 TEST(SliceToFit, SlicesAttentionByRows) {
@@ -127,7 +123,7 @@ TEST(SliceToFit, SlicesAttentionByRows) {
       builder.apply(Pointwise::kDiv, {builder.matmul(p, builder.input({24, 3})), total}));
   for (const int level : {1, 2}) {
     const Program program = sliced(ordered(builder, {.gopt_level = level}), 700);
-    EXPECT_TRUE(program.slicings.at(0).independent);
+    EXPECT_TRUE(slices_are_independent(program, loops_of(program).at(0)));
     builder.check(program);
   }
 }
@@ -177,7 +173,7 @@ TEST(SliceToFit, KeepsTheValueOfRandomProgramsOrRefuses) {
 
 TEST(SliceToFit, RefusesALimitThatNothingMeets) {
   Program program = ordered(einsum_of(problem_of("ab,bc,cd->ad", {8, 8, 8, 8})));
-  EXPECT_THROW(slice_to_fit(program, 3), MemoryError);
+  EXPECT_THROW(slice_to_fit(program, 3, named_target("zen3")), MemoryError);
 }
 
 }  // namespace

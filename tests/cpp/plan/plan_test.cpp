@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/error.h"
+#include "jit/compile.h"
 #include "jit/engine.h"
 #include "jit/plan/arena.h"
 #include "jit/plan/checked_plan.h"
@@ -32,9 +33,9 @@ Tensor random_tensor(std::mt19937& random, DType dtype, const Dims& shape) {
   return Tensor::copy_of(values.view(), dtype);
 }
 
-class Call {
+class EinsumCall {
  public:
-  explicit Call(const Problem& problem)
+  explicit EinsumCall(const Problem& problem)
       : graph_(einsum_graph(bind_ranks(parse_equation(problem.equation), std::nullopt),
                             problem.dtype)) {
     std::mt19937 random(problem.shapes.size());
@@ -46,7 +47,13 @@ class Call {
     request.outputs = {{.may_reorder = true}};
   }
 
-  PlanPtr plan(Choices choices = {}) const { return compile(*graph_, request, choices); }
+  PlanPtr plan(Choices choices = {}) const {
+    return compile(*graph_, request, host_target(request.threads), choices);
+  }
+  PlanPtr plan_on(const Target& target) const {
+    Choices choices;
+    return compile(*graph_, request, target, choices);
+  }
   PlanPtr cached_plan() const { return plan_for(graph_, request); }
 
   Tensor result_of(const Plan& plan) const {
@@ -88,7 +95,7 @@ TEST(Plan, EveryScheduleThatTheTunerMayPickIsRight) {
       {"nj,jk,nk->n", {{40009, 5}, {5, 6}, {40009, 6}}, DType::kFloat64},
   };
   for (const Problem& problem : problems) {
-    Call call(problem);
+    EinsumCall call(problem);
     const Tensor expected = call.expected();
     for (int pick = 0; pick < 6; ++pick) {
       call.request.threads = 1 + (pick % 3);
@@ -99,7 +106,7 @@ TEST(Plan, EveryScheduleThatTheTunerMayPickIsRight) {
 }
 
 TEST(Plan, AChainAlongALongAxisNeverHoldsItsIntermediate) {
-  const Call call({"nj,jk,nk->n", {{1 << 20, 6}, {6, 6}, {1 << 20, 6}}});
+  const EinsumCall call({"nj,jk,nk->n", {{1 << 20, 6}, {6, 6}, {1 << 20, 6}}});
   const PlanPtr plan = call.plan();
   EXPECT_EQ(plan->steps().size(), 1);
   EXPECT_LT(plan->summary().peak_bytes, 4 * cpu().l2_bytes);
@@ -113,14 +120,14 @@ TEST(Plan, ThreadsCompileAndRunWhileAnotherClearsTheCaches) {
       {"ij->j", {{100003, 3}}},
   };
   std::vector<Tensor> expected;
-  for (const Problem& problem : problems) expected.push_back(Call(problem).expected());
+  for (const Problem& problem : problems) expected.push_back(EinsumCall(problem).expected());
 
   constexpr int kCallers = 3;
   constexpr int kRounds = 16;
   const auto call_in_turn = [&](int first) {
     for (int round = 0; round < kRounds; ++round) {
       const size_t index = (first + round) % problems.size();
-      Call call(problems[index]);
+      EinsumCall call(problems[index]);
       call.request.threads = 2;
       const Tensor result = call.result_of(*call.cached_plan());
       EXPECT_TRUE(equal(result, expected[index])) << problems[index].equation;

@@ -35,11 +35,7 @@ class Generator : public ::testing::TestWithParam<Isa> {
  protected:
   void SetUp() override {
     if (cpu().widest_isa < GetParam()) GTEST_SKIP() << "this CPU lacks " << name_of(GetParam());
-    Config capped = saved_;
-    capped.isa = GetParam();
-    set_config(capped);
   }
-  void TearDown() override { set_config(saved_); }
 
   Nest nest_of(const Expr& body, const std::vector<DType>& inputs, DType output,
                int64_t points = 700) {
@@ -58,16 +54,13 @@ class Generator : public ::testing::TestWithParam<Isa> {
   ::testing::AssertionResult generates(const Nest& nest, double tolerance = 0) {
     const Tiling tiling = random_tiling(random, nest);
     std::string declined;
-    const KernelPtr kernel = compile_xbyak(nest, tiling, declined);
+    const KernelPtr kernel = compile_xbyak(nest, tiling, GetParam(), declined);
     if (!kernel) return ::testing::AssertionFailure() << declined << ": " << describe(nest);
     return computes(*kernel, nest, random, tolerance)
            << "\nvector axis " << tiling.vector_axis << " of " << tiling.vector_bytes << " bytes";
   }
 
   Random random{static_cast<uint64_t>(GetParam())};
-
- private:
-  Config saved_ = config();
 };
 
 TEST_P(Generator, SumsOfProducts) {
@@ -141,7 +134,8 @@ TEST_P(Generator, LongPointwiseChains) {
 
 TEST_P(Generator, DeclinesWhatItsLanesCannotHold) {
   std::string declined;
-  EXPECT_EQ(compile_xbyak(matrix_product(kInt64, 4, 4, 4, false), {}, declined), nullptr);
+  EXPECT_EQ(compile_xbyak(matrix_product(kInt64, 4, 4, 4, false), {}, GetParam(), declined),
+            nullptr);
   EXPECT_NE(declined, "");
 }
 

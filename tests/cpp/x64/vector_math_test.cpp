@@ -102,8 +102,8 @@ class VectorMath : public testing::TestWithParam<Isa> {
     const Nest nest{{std::ssize(inputs[0])}, std::vector(inputs.size(), dense), dense, body};
     const int bytes = GetParam() == Isa::kAvx512 ? 64 : 32;
     std::string declined;
-    const KernelPtr kernel =
-        compile_xbyak(nest, {.vector_axis = 0, .vector_bytes = bytes, .unroll = {1}}, declined);
+    const KernelPtr kernel = compile_xbyak(
+        nest, {.vector_axis = 0, .vector_bytes = bytes, .unroll = {1}}, GetParam(), declined);
     if (!kernel) throw std::runtime_error(declined);
 
     struct alignas(64) Line {};

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/graph.h"
+#include "jit/ir/choices.h"
+#include "jit/ir/request.h"
+#include "jit/plan/plan.h"
+#include "jit/target/target.h"
+
+namespace einjit::jit {
+
+// Compiles at level 0, 1 or 2; higher levels compile as 2 does. The plan follows from the arguments
+// alone, and may be run only on a machine that has the target's instructions.
+PlanPtr compile(const Graph& graph, const PlanRequest& request, const Target& target,
+                Choices& choices);
+
+}  // namespace einjit::jit

@@ -1,0 +1,269 @@
+#include "jit/ir/indexing.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <tuple>
+#include <utility>
+
+namespace einjit::jit {
+namespace {
+
+auto key_of(const Motion& motion) { return std::tuple(motion.dim, motion.axis, motion.step); }
+
+// Makes equal indices compare equal.
+void canonicalize(Access& access) {
+  std::vector<Motion>& motions = access.motions;
+  std::ranges::sort(motions, {}, key_of);
+  for (size_t i = 1; i < motions.size(); ++i) {
+    if (motions[i].dim != motions[i - 1].dim || motions[i].axis != motions[i - 1].axis) continue;
+    motions[i].step += std::exchange(motions[i - 1].step, 0);
+  }
+  std::erase_if(motions, [](const Motion& motion) { return motion.step == 0; });
+  while (!access.start.empty() && access.start.back() == 0) access.start.pop_back();
+}
+
+}  // namespace
+
+Access identity_access(int buffer, const Dims& shape) {
+  Access access = {.buffer = buffer};
+  access.motions.reserve(shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1) access.motions.push_back({axis, axis});
+  }
+  return access;
+}
+
+int64_t start_of(const Access& access, int dim) {
+  return dim < access.start.size() ? access.start[dim] : 0;
+}
+
+void add_to_start(Access& access, int dim, int64_t offset) {
+  if (offset == 0) return;
+  if (access.start.size() <= dim) access.start.resize(dim + 1, 0);
+  access.start[dim] += offset;
+}
+
+void pad_starts(Statement& statement, const std::vector<Buffer>& buffers) {
+  for_each_access(statement, [&](Access& access) {
+    if (!access.start.empty()) access.start.resize(buffers[access.buffer].layout.shape.size(), 0);
+  });
+}
+
+Access compose(const Access& outer, const Access& inner) {
+  Access result = {.buffer = inner.buffer, .start = inner.start};
+  result.motions.reserve(inner.motions.size());
+  for (const Motion& motion : inner.motions) {
+    add_to_start(result, motion.dim, motion.step * start_of(outer, motion.axis));
+    auto part = std::ranges::lower_bound(outer.motions, motion.axis, {}, &Motion::dim);
+    for (; part != outer.motions.end() && part->dim == motion.axis; ++part) {
+      result.motions.push_back({part->axis, motion.dim, part->step * motion.step});
+    }
+  }
+  canonicalize(result);
+  return result;
+}
+
+bool precedes(const Access& a, const Access& b) {
+  if (a.buffer != b.buffer) return a.buffer < b.buffer;
+  if (a.start != b.start) return a.start < b.start;
+  return std::ranges::lexicographical_compare(a.motions, b.motions, {}, key_of, key_of);
+}
+
+std::vector<int> axes_of(const Access& access) {
+  std::vector<int> axes;
+  axes.reserve(access.motions.size());
+  for (const Motion& motion : access.motions) axes.push_back(motion.axis);
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  return axes;
+}
+
+std::vector<int> axes_of(const Formula& formula) {
+  Access all;
+  for (const Access& input : formula.inputs)
+    all.motions.insert(all.motions.end(), input.motions.begin(), input.motions.end());
+  return axes_of(all);
+}
+
+bool folds(const Statement& statement) {
+  for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
+    if (!moves(statement.output, axis)) return true;
+  }
+  return false;
+}
+
+int axis_through(const Access& access, int dim, const Dims& extents, const Dims& shape) {
+  if (std::ranges::count(access.motions, dim, &Motion::dim) != 1) return -1;
+  const Motion& motion = *std::ranges::find(access.motions, dim, &Motion::dim);
+  return motion.step == 1 && extents[motion.axis] == shape[dim] ? motion.axis : -1;
+}
+
+int64_t stride_along(const Access& access, const Buffer& buffer, int axis) {
+  int64_t stride = 0;
+  for (const Motion& motion : access.motions) {
+    if (motion.axis == axis && !buffer.layout.strides.empty())
+      stride += motion.step * buffer.layout.strides[motion.dim];
+  }
+  return stride;
+}
+
+Dims slice_strides(const std::vector<Loop::Axis>& axes, const Buffer& alias) {
+  Dims strides(axes.size());
+  for (int axis = 0; axis < std::ssize(axes); ++axis)
+    strides[axis] = axes[axis].slice * stride_along(alias.origin, alias, axis);
+  return strides;
+}
+
+double bytes_touched(const Statement& statement, const Access& access, const Buffer& buffer) {
+  auto bytes = static_cast<double>(item_size(buffer.layout.dtype));
+  for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
+    if (moves(access, axis)) bytes *= static_cast<double>(statement.extents[axis]);
+  }
+  return bytes;
+}
+
+void keep_axes(Statement& statement, const Dims& extents, const std::vector<int>& axes) {
+  Dims kept;
+  kept.reserve(axes.size());
+  for (const int axis : axes) kept.push_back(extents[axis]);
+  statement.extents = std::move(kept);
+  for_each_access(statement, [&](Access& access) {
+    for (Motion& motion : access.motions)
+      motion.axis = static_cast<int>(std::ranges::lower_bound(axes, motion.axis) - axes.begin());
+  });
+}
+
+Formula load_of(Access access, DType dtype) {
+  Formula formula;
+  formula.inputs.push_back(std::move(access));
+  formula.expr.load(0, dtype);
+  return formula;
+}
+
+double volume(const Dims& shape) {
+  if (std::ranges::count(shape, 0) > 0) return 0;
+  double points = 1;
+  for (int64_t extent : shape) points *= static_cast<double>(extent);
+  return points;
+}
+
+double volume(const Dims& extents, const std::vector<int>& axes) {
+  double points = 1;
+  for (int axis : axes) points *= static_cast<double>(extents[axis]);
+  return points;
+}
+
+LoopSpace::LoopSpace(const Dims& extents) : extents_(extents), outer_part_(extents.size(), -1) {}
+
+int LoopSpace::add_axis(int64_t extent) {
+  extents_.push_back(extent);
+  outer_part_.push_back(-1);
+  return static_cast<int>(extents_.size()) - 1;
+}
+
+void LoopSpace::resolve(Access& access) const {
+  for (size_t i = 0; i < access.motions.size();) {
+    const Motion motion = access.motions[i];
+    const int outer = outer_part_[motion.axis];
+    if (outer < 0) {
+      ++i;
+      continue;
+    }
+    access.motions[i] = {outer, motion.dim, motion.step * extents_[outer + 1]};
+    access.motions.push_back({outer + 1, motion.dim, motion.step});
+  }
+  canonicalize(access);
+}
+
+// After how many steps the motion's remainder by `radix` repeats, if that divides its axis evenly.
+// Otherwise the whole extent.
+int64_t LoopSpace::period(const Motion& motion, int64_t radix) const {
+  const int64_t extent = extents_[motion.axis];
+  const int64_t remainder = std::abs(motion.step % radix);
+  if (remainder == 0 || radix % remainder != 0) return extent;
+  return extent % (radix / remainder) == 0 ? radix / remainder : extent;
+}
+
+bool LoopSpace::can_divide(const Access& access, int dim, int64_t radix) const {
+  int64_t low = start_of(access, dim) % radix;
+  int64_t high = low;
+  for (const Motion& motion : access.motions) {
+    if (motion.dim == dim)
+      (motion.step < 0 ? low : high) += motion.step % radix * (period(motion, radix) - 1);
+  }
+  return low >= 0 && high < radix;
+}
+
+void LoopSpace::divide(Access& access, int dim, int64_t radix, int low_dim) {
+  for (const Motion& motion : access.motions) {
+    if (motion.dim != dim) continue;
+    const int64_t inner = period(motion, radix);
+    if (inner == extents_[motion.axis]) continue;
+    const int outer = add_axis(extents_[motion.axis] / inner);
+    add_axis(inner);
+    outer_part_[motion.axis] = outer;
+  }
+  resolve(access);
+  for (size_t i = 0, count = access.motions.size(); i < count; ++i) {
+    const Motion motion = access.motions[i];
+    if (motion.dim != dim) continue;
+    access.motions[i].step /= radix;
+    access.motions.push_back({motion.axis, low_dim, motion.step % radix});
+  }
+  const int64_t start = start_of(access, dim);
+  add_to_start(access, dim, start / radix - start);
+  add_to_start(access, low_dim, start % radix);
+  canonicalize(access);
+}
+
+std::optional<Access> LoopSpace::solve(const Access& linear, Access index) {
+  std::vector<Motion> digits = linear.motions;
+  std::ranges::sort(digits, {},
+                    [](const Motion& motion) { return std::pair(motion.dim, -motion.step); });
+  const auto leads = [&](size_t i) { return i == 0 || digits[i - 1].dim != digits[i].dim; };
+
+  // Each index starts in its leading digit, and sheds the others from the last.
+  Access to_leading_digits;
+  for (size_t i = 0; i < digits.size(); ++i) {
+    if (leads(i)) to_leading_digits.motions.push_back({digits[i].dim, digits[i].axis});
+  }
+  index = compose(index, to_leading_digits);
+  resolve(index);
+  for (size_t i = digits.size(); i-- > 0;) {
+    if (leads(i)) continue;
+    size_t leader = i;
+    while (!leads(leader)) --leader;
+    const int64_t radix = digits[i - 1].step / digits[i].step;
+    if (!can_divide(index, digits[leader].axis, radix)) return std::nullopt;
+    divide(index, digits[leader].axis, radix, digits[i].axis);
+  }
+  return index;
+}
+
+void LoopSpace::apply_to(Statement& statement) const {
+  std::vector<int> number(extents_.size(), -1);
+  std::vector<bool> seen(extents_.size(), false);
+  std::vector<int> pending;
+  statement.extents.clear();
+  for (int first = 0; first < extents_.size(); ++first) {
+    if (!seen[first]) pending.push_back(first);
+    while (!pending.empty()) {
+      const int axis = pending.back();
+      pending.pop_back();
+      seen[axis] = true;
+      if (outer_part_[axis] >= 0) {
+        pending.insert(pending.end(), {outer_part_[axis] + 1, outer_part_[axis]});
+      } else if (extents_[axis] != 1) {
+        number[axis] = static_cast<int>(statement.extents.size());
+        statement.extents.push_back(extents_[axis]);
+      }
+    }
+  }
+  for_each_access(statement, [&](Access& access) {
+    resolve(access);
+    for (Motion& motion : access.motions) motion.axis = number[motion.axis];
+    canonicalize(access);
+  });
+}
+
+}  // namespace einjit::jit

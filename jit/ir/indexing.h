@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "jit/ir/program.h"
+
+// Affine index arithmetic. Here an access's `start` may be shorter than its buffer's rank, until
+// `pad_starts` completes it.
+namespace einjit::jit {
+
+// Each axis whose extent is not 1 moves the dimension of the same number.
+Access identity_access(int buffer, const Dims& shape);
+
+int64_t start_of(const Access& access, int dim);
+void add_to_start(Access& access, int dim, int64_t offset);
+void pad_starts(Statement& statement, const std::vector<Buffer>& buffers);
+
+// `inner` as seen from the loops of `outer`, whose dimensions are `inner`'s axes. The motions of
+// `outer` must be sorted by dimension, as the result's are.
+Access compose(const Access& outer, const Access& inner);
+
+bool precedes(const Access& a, const Access& b);
+
+// The loop axes that an access moves along, in increasing order.
+std::vector<int> axes_of(const Access& access);
+std::vector<int> axes_of(const Formula& formula);
+
+inline bool moves(const Access& access, int axis) {
+  return std::ranges::find(access.motions, axis, &Motion::axis) != access.motions.end();
+}
+bool folds(const Statement& statement);
+
+// The axis that alone runs through all of a dimension, forwards, or -1.
+int axis_through(const Access& access, int dim, const Dims& extents, const Dims& shape);
+
+// The bytes that one step along an axis moves the access. 0 until the buffer has strides.
+int64_t stride_along(const Access& access, const Buffer& buffer, int axis);
+// The bytes that an alias moves from slice to slice, along each axis of its loop.
+Dims slice_strides(const std::vector<Loop::Axis>& axes, const Buffer& alias);
+// The bytes that a statement touches through an access.
+double bytes_touched(const Statement& statement, const Access& access, const Buffer& buffer);
+
+// Restates the statement in only `axes`, which ascend and include all that its accesses move along.
+void keep_axes(Statement& statement, const Dims& extents, const std::vector<int>& axes);
+
+// A formula that reads one element.
+Formula load_of(Access access, DType dtype);
+
+// Sizes that are only compared are held as doubles, because they may overflow 64 bits.
+double volume(const Dims& shape);
+double volume(const Dims& extents, const std::vector<int>& axes);
+
+// A statement's loop axes, each of which may be split in two. Accesses stay valid across a split,
+// and `resolve` restates them in the finest axes.
+class LoopSpace {
+ public:
+  LoopSpace() = default;
+  explicit LoopSpace(const Dims& extents);
+
+  int add_axis(int64_t extent);
+  void resolve(Access& access) const;
+  // How many different elements the access reads.
+  double points(const Access& access) const { return volume(extents_, axes_of(access)); }
+
+  // Whether a resolved access's index along `dim` has an affine quotient and remainder by `radix`.
+  bool can_divide(const Access& access, int dim, int64_t radix) const;
+  // Leaves the quotient in `dim` and moves the remainder to `low_dim`, splitting axes as needed.
+  void divide(Access& access, int dim, int64_t radix, int low_dim);
+
+  // Solves `linear(x) = index` for x. `linear` numbers its dimensions' elements in mixed radix.
+  // Gives nothing when x is not affine in any refinement of these loops.
+  std::optional<Access> solve(const Access& linear, Access index);
+
+  // Numbers the finest axes from 0, without those of extent 1, and restates the statement in them.
+  void apply_to(Statement& statement) const;
+
+ private:
+  int64_t period(const Motion& motion, int64_t radix) const;
+
+  Dims extents_;
+  std::vector<int> outer_part_;  // The inner part is the next axis. -1 for an axis not split.
+};
+
+}  // namespace einjit::jit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/layout.h"
+#include "ops/einsum/build.h"
+
+namespace einjit::jit {
+
+struct OutputRequest {
+  // The caller's own array, of any dtype. It must overlap neither an input nor itself.
+  std::optional<Layout> fixed;
+  // Otherwise a dense result with its axes in this order, outermost first; empty means C order.
+  std::vector<int> order;
+  bool may_reorder = false;  // Another order is allowed where it is much faster.
+
+  bool operator==(const OutputRequest&) const = default;
+};
+
+// All that shapes a plan, beside the graph.
+struct PlanRequest {
+  std::vector<Layout> inputs;
+  std::vector<OutputRequest> outputs;  // Empty means C order for all.
+  int gopt_level = 2;
+  int threads = 1;
+  bool highest_precision = false;
+  std::optional<int64_t> memory_limit;
+  std::optional<ContractionPath> path;  // For an einsum's graph: followed, never reordered.
+
+  bool operator==(const PlanRequest&) const = default;
+};
+
+// Appends bytes that are equal just for equal requests, in any process.
+void append_request(std::string& key, const PlanRequest& request);
+
+}  // namespace einjit::jit

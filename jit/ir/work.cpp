@@ -1,0 +1,66 @@
+#include "jit/ir/work.h"
+
+#include <algorithm>
+
+#include "jit/ir/indexing.h"
+
+namespace einjit {
+int instructions_of(Pointwise);
+}  // namespace einjit
+namespace einjit::jit {
+namespace {
+
+double applications_of(const Expr& expr) {
+  return static_cast<double>(
+      std::ranges::count(expr.nodes, ExprNode::Kind::kApply, &ExprNode::kind));
+}
+
+}  // namespace
+
+double flops_of(const Statement& statement) {
+  const auto per_point = static_cast<double>(statement.factors.size() - (folds(statement) ? 0 : 1));
+  double flops = per_point * volume(statement.extents);
+  for (const Formula& factor : statement.factors) {
+    const double applications = applications_of(factor.expr);
+    if (applications > 0) flops += applications * volume(statement.extents, axes_of(factor));
+  }
+  if (statement.epilogue) {
+    flops += applications_of(statement.epilogue->expr) *
+             volume(statement.extents, axes_of(statement.output));
+  }
+  return is_complex(statement.dtype()) ? 4 * flops : flops;
+}
+
+double flops_of(const Loop& loop, size_t statement) {
+  double flops = flops_of(unsliced(loop, statement));
+  for (const Loop::Axis& axis : loop.axes) {
+    if (axis.statement_axis[statement] < 0) flops *= static_cast<double>(axis.slices());
+  }
+  return flops;
+}
+
+double flops_of(const Step& step) {
+  if (const auto* statement = std::get_if<Statement>(&step)) return flops_of(*statement);
+  double flops = 0;
+  if (const auto* loop = std::get_if<Loop>(&step)) {
+    for (size_t i = 0; i < loop->bodies.front().steps.size(); ++i) flops += flops_of(*loop, i);
+  }
+  return flops;
+}
+
+double flops_of(const Program& program) {
+  double flops = 0;
+  for (const Step& step : program.steps) flops += flops_of(step);
+  return flops;
+}
+
+// The divider works beside the other units, so a division weighs less than its time.
+double weight_of(Pointwise mode, const Costs& costs) {
+  using enum Pointwise;
+  constexpr int kLongFormula = 10;
+  if (mode == kDiv || mode == kSqrt || mode == kRsqrt || mode == kFloorDiv || mode == kMod)
+    return costs.division_weight;
+  return instructions_of(mode) >= kLongFormula ? costs.transcendental_weight : 1;
+}
+
+}  // namespace einjit::jit

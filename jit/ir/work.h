@@ -1,0 +1,26 @@
+#pragma once
+
+#include "jit/ir/program.h"
+#include "jit/target/costs.h"
+
+// How much arithmetic a program does, and what that is worth beside storing its results.
+namespace einjit::jit {
+
+// A complex product and sum are eight real operations.
+double flops_of(const Statement& statement);
+// Of one statement of a loop's body, over all slices.
+double flops_of(const Loop& loop, size_t statement);
+double flops_of(const Step& step);
+double flops_of(const Program& program);
+
+// Rough costs per element, in units of one vector addition.
+inline constexpr double kLoadWeight = 1;
+double weight_of(Pointwise mode, const Costs& costs);
+
+// Whether computing `size` values of the given weight `evaluations` times beats storing them.
+inline bool is_cheaper_to_repeat(double weight, double size, double evaluations,
+                                 const Costs& costs) {
+  return (evaluations - size) * weight <= (costs.store_weight * size) + costs.launch_weight;
+}
+
+}  // namespace einjit::jit

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "jit/schedule/planning.h"
+
+// Two passes want statements run slice by slice. Both ask a Group which axes can be cut, and have
+// `make_loop` cut them; they differ in what they choose.
+namespace einjit::jit {
+
+// Splits in two each fold that takes in a temporary of more than `bytes` per result, so that the
+// first half keeps an axis along which it can be sliced together with that temporary's writer.
+void split_long_folds(Program& program, double bytes);
+
+// Joins statements that share an axis into loops over it, so that what passes between them stays
+// in cache. The program has layouts, and no loops yet.
+void fuse_steps(Program& program, const Planning& planning);
+
+// Makes loops until the temporaries alive at one time take at most `bytes`, and gives whether any
+// was needed. Throws MemoryError when none will do.
+bool slice_to_fit(Program& program, double bytes, const Target& target);
+
+}  // namespace einjit::jit

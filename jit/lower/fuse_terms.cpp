@@ -1,0 +1,333 @@
+// One pass from the last term to the first builds every statement at once. When a term's turn
+// comes, all its users have said where they need it and at which index, so it is known exactly
+// what computing it in place would repeat.
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <utility>
+
+#include "core/interrupt.h"
+#include "jit/ir/work.h"
+#include "jit/lower/draft.h"
+#include "jit/lower/phases.h"
+
+namespace einjit::jit {
+namespace {
+
+constexpr size_t kMaxRepeats = 8;
+
+// A slot that waits for a term's value: `index` leads from the draft's loops to the term's axes.
+struct Demand {
+  int draft = 0;
+  int formula = StatementDraft::kResult;
+  int slot = FormulaDraft::kRoot;
+  Access index;
+
+  bool is_whole_result() const {
+    return formula == StatementDraft::kResult && slot == FormulaDraft::kRoot;
+  }
+  bool is_whole_factor() const {
+    return formula != StatementDraft::kResult && slot == FormulaDraft::kRoot;
+  }
+};
+
+// A term is computed just before the copies that need nothing later.
+int position_of_term(int id) { return 2 * id; }
+int position_of_copy(int id) { return 2 * id + 1; }
+
+class Fuser {
+ public:
+  Fuser(TermGraph graph, bool fuse, const Costs& costs)
+      : graph_(std::move(graph)),
+        costs_(costs),
+        estimates_(estimate_costs(graph_, costs)),
+        demands_(estimates_.size()),
+        fuse_(fuse) {}
+
+  Program run() {
+    demand_outputs();
+    for (int id = static_cast<int>(demands_.size()) - 1; id >= 0; --id) {
+      check_interrupt();
+      if (!demands_[id].empty()) place(id, std::move(demands_[id]));
+    }
+    std::vector<int> order(drafts_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int i) { return std::pair(drafts_[i].position, i); });
+    Program program = {.buffers = std::move(graph_.buffers)};
+    const auto run_calls_before = [&](int position) {
+      for (; !calls_.empty() && calls_.back().first < position; calls_.pop_back())
+        program.steps.emplace_back(std::move(calls_.back().second));
+    };
+    for (int i : order) {
+      if (drafts_[i].formulas[StatementDraft::kResult].is_blank()) continue;
+      run_calls_before(drafts_[i].position);
+      program.steps.emplace_back(drafts_[i].finish(program.buffers));
+    }
+    return program;
+  }
+
+ private:
+  FormulaDraft& formula_of(const Demand& demand) {
+    return drafts_[demand.draft].formulas[demand.formula];
+  }
+
+  void await(Demand demand) { demands_[demand.index.buffer].push_back(std::move(demand)); }
+
+  int add_draft(StatementDraft draft) {
+    drafts_.push_back(std::move(draft));
+    return static_cast<int>(drafts_.size()) - 1;
+  }
+
+  int add_temporary(const Term& term) {
+    graph_.buffers.push_back({.layout = {.dtype = term.dtype, .shape = term.shape}});
+    return static_cast<int>(graph_.buffers.size()) - 1;
+  }
+
+  void demand_outputs() {
+    for (int buffer = 0; buffer < graph_.buffers.size(); ++buffer) {
+      if (graph_.buffers[buffer].role != Buffer::Role::kOutput) continue;
+      const Layout& layout = graph_.buffers[buffer].layout;
+      if (volume(layout.shape) == 0) continue;
+      const Value& value = graph_.outputs[graph_.buffers[buffer].index];
+      StatementDraft draft(layout.shape, identity_access(buffer, layout.shape),
+                           position_of_copy(value.index.buffer));
+      draft.readable =
+          layout.dtype == graph_.term_of(value).dtype && !layout.swapped && layout.aligned;
+      await({.draft = add_draft(std::move(draft)), .index = value.index});
+    }
+  }
+
+  void place(int id, std::vector<Demand> demands) {
+    const Term& term = graph_.terms[id];
+    if (term.kind == Term::Kind::kBuffer) return load(term, term.buffer, demands);
+    if (term.kind == Term::Kind::kMerge) return place_merge(id, demands);
+    if (term.kind == Term::Kind::kCall) return place_call(id, demands);
+    if (term.kind != Term::Kind::kScalar) {
+      share_equal(demands);
+      const bool may_take_over = demands.size() > 1 || term.kind == Term::Kind::kPieces;
+      if (may_take_over && store_in_result(id, demands)) return;
+      if (!is_computed_in_place(id, demands)) return store_in_temporary(id, demands);
+    }
+    for (const Demand& demand : demands) expand(term, demand);
+  }
+
+  void load(const Term& term, int buffer, std::vector<Demand>& demands) {
+    for (Demand& demand : demands) {
+      demand.index.buffer = buffer;
+      formula_of(demand).fill_load(demand.slot, std::move(demand.index), term.dtype);
+    }
+  }
+
+  // Leaves one demand for each formula and index.
+  void share_equal(std::vector<Demand>& demands) {
+    for (Demand& demand : demands) drafts_[demand.draft].space.resolve(demand.index);
+    const auto before = [](const Demand& a, const Demand& b) {
+      if (a.draft != b.draft) return a.draft < b.draft;
+      return a.formula != b.formula ? a.formula < b.formula : precedes(a.index, b.index);
+    };
+    std::ranges::sort(demands, before);
+    size_t last = 0;
+    for (size_t i = 1; i < demands.size(); ++i) {
+      if (!before(demands[last], demands[i])) {
+        formula_of(demands[i]).fill_same(demands[i].slot, demands[last].slot);
+      } else if (++last != i) {
+        demands[last] = std::move(demands[i]);
+      }
+    }
+    demands.resize(last + 1);
+  }
+
+  // Whether each element of the draft's result needs an element of its own.
+  bool covers_result(const Demand& demand) const {
+    const StatementDraft& draft = drafts_[demand.draft];
+    return demand.formula == StatementDraft::kResult &&
+           draft.space.points(demand.index) == draft.formulas[StatementDraft::kResult].points();
+  }
+
+  bool is_computed_in_place(int id, const std::vector<Demand>& demands) {
+    const Term& term = graph_.terms[id];
+    if (term.kind == Term::Kind::kPieces) return false;
+    const Demand& first = demands.front();
+    const bool is_single = demands.size() == 1;
+    if (term.stored) return is_single && first.is_whole_result() && covers_result(first);
+    if (term.is_pointwise()) return !fuse_ || is_worth_repeating(id, demands);
+    if (!is_single) return false;
+    const StatementDraft& draft = drafts_[first.draft];
+    return first.is_whole_factor() ? draft.fold == term.fold
+                                   : !draft.folds() && covers_result(first);
+  }
+
+  bool is_worth_repeating(int id, const std::vector<Demand>& demands) {
+    const TermCost& cost = estimates_[id];
+    if (cost.follows_fold) return demands.size() == 1 && covers_result(demands.front());
+    const Term& term = graph_.terms[id];
+    const bool converts_a_load = term.kind == Term::Kind::kCast && cost.per_element <= kLoadWeight;
+    const bool is_hidden = demands.size() == 1 &&
+                           demands.front().formula == StatementDraft::kResult &&
+                           cost.per_element <= costs_.hidden_weight;
+    if (cost.generated || converts_a_load || is_hidden) return true;
+    double evaluations = 0;
+    for (const Demand& demand : demands) evaluations += formula_of(demand).points();
+    return demands.size() <= kMaxRepeats &&
+           is_cheaper_to_repeat(cost.per_element, volume(term.shape), evaluations, costs_);
+  }
+
+  void store_in_temporary(int id, std::vector<Demand>& demands) {
+    const Term& term = graph_.terms[id];
+    const int buffer = add_temporary(term);
+    load(term, buffer, demands);
+    const int draft =
+        add_draft({term.shape, identity_access(buffer, term.shape), position_of_term(id)});
+    expand(term, {.draft = draft, .index = identity_access(id, term.shape)});
+  }
+
+  // Where a draft does nothing but copy all of the term, computes the term there instead, and has
+  // the other users read what it writes.
+  bool store_in_result(int id, std::vector<Demand>& demands) {
+    const Term& term = graph_.terms[id];
+    const auto writer = std::ranges::find_if(demands, [&](const Demand& demand) {
+      const StatementDraft& draft = drafts_[demand.draft];
+      return draft.movable && (draft.readable || demands.size() == 1) && copies_all(term, demand);
+    });
+    if (writer == demands.end()) return false;
+    for (const Piece& piece : term.pieces) {
+      LoopSpace space(piece.shape);
+      if (!locate(*writer, space, piece.place)) return false;
+    }
+    std::vector<std::pair<const Demand*, Access>> reads;
+    for (const Demand& demand : demands) {
+      if (&demand == &*writer) continue;
+      std::optional<Access> read = locate(*writer, drafts_[demand.draft].space, demand.index);
+      if (!read) return false;
+      reads.emplace_back(&demand, std::move(*read));
+    }
+    for (auto& [demand, read] : reads) {
+      formula_of(*demand).fill_load(demand->slot, std::move(read), term.dtype);
+    }
+    drafts_[writer->draft].position = position_of_term(id);
+    expand(term, *writer);
+    return true;
+  }
+
+  bool copies_all(const Term& term, const Demand& demand) {
+    return demand.is_whole_result() && covers_result(demand) &&
+           formula_of(demand).points() == volume(term.shape) && demand.index.start.empty();
+  }
+
+  // Where `writer` puts the elements of its term that `index` names.
+  std::optional<Access> locate(const Demand& writer, LoopSpace& space, const Access& index) {
+    const std::optional<Access> loops = space.solve(writer.index, index);
+    if (!loops) return std::nullopt;
+    StatementDraft& draft = drafts_[writer.draft];
+    draft.space.resolve(draft.output);
+    return compose(*loops, draft.output);
+  }
+
+  // A user whose loops cannot be refined to the merged axes reads them from a copy.
+  void place_merge(int id, std::vector<Demand>& demands) {
+    const Term& term = graph_.terms[id];
+    const Piece& source = term.pieces[0];
+    std::vector<Demand> unmet;
+    for (Demand& demand : demands) {
+      if (const auto index = drafts_[demand.draft].space.solve(source.place, demand.index)) {
+        demand.index = compose(*index, term.operands[0]);
+        await(std::move(demand));
+      } else {
+        unmet.push_back(std::move(demand));
+      }
+    }
+    if (unmet.empty()) return;
+    StatementDraft draft(source.shape, source.place, position_of_term(id));
+    draft.output.buffer = add_temporary(term);
+    draft.readable = true;
+    load(term, draft.output.buffer, unmet);
+    await({.draft = add_draft(std::move(draft)), .index = term.operands[0]});
+  }
+
+  void place_call(int id, std::vector<Demand>& demands) {
+    const Term& term = graph_.terms[id];
+    const auto add_dense = [&](DType dtype, const Dims& shape) {
+      graph_.buffers.push_back({.layout = dense_layout(dtype, shape)});
+      return static_cast<int>(graph_.buffers.size()) - 1;
+    };
+    Call call = {.op = term.op, .output = {add_dense(term.dtype, term.shape)}};
+    load(term, call.output.buffer, demands);
+    for (size_t i = 0; i < term.operands.size(); ++i) {
+      const Dims& shape = term.pieces[i].shape;
+      const int buffer = add_dense(graph_.terms[term.operands[i].buffer].dtype, shape);
+      call.inputs.push_back({buffer});
+      if (volume(shape) == 0) continue;
+      const int draft = add_draft({shape, identity_access(buffer, shape), position_of_term(id)});
+      await({.draft = draft, .index = term.operands[i]});
+    }
+    calls_.emplace_back(position_of_term(id), std::move(call));
+  }
+
+  void expand(const Term& term, const Demand& demand) {
+    if (term.kind == Term::Kind::kFold) return expand_fold(term, demand);
+    if (term.kind == Term::Kind::kPieces) return expand_pieces(term, demand);
+    FormulaDraft& formula = formula_of(demand);
+    ExprNode node = {.kind = ExprNode::Kind::kConstant,
+                     .dtype = term.dtype,
+                     .mode = term.mode,
+                     .bits = term.bits};
+    if (term.kind == Term::Kind::kCast) node.kind = ExprNode::Kind::kCast;
+    if (term.kind == Term::Kind::kApply) node.kind = ExprNode::Kind::kApply;
+    int slot = demand.slot;
+    if (term.rounding) {
+      node.args[0] = formula.open_slot();
+      formula.fill(std::exchange(slot, node.args[0]), node);
+      node.dtype = *term.rounding;
+    }
+    for (size_t i = 0; i < term.operands.size(); ++i) {
+      node.args[i] = formula.open_slot();
+      await({demand.draft, demand.formula, node.args[i], compose(demand.index, term.operands[i])});
+    }
+    formula.fill(slot, node);
+  }
+
+  void expand_fold(const Term& term, const Demand& demand) {
+    StatementDraft& draft = drafts_[demand.draft];
+    if (demand.formula == StatementDraft::kResult)
+      formula_of(demand).fill_folded(demand.slot, term.dtype);
+    draft.fold = term.fold;
+    Access loops = demand.index;
+    int dim = static_cast<int>(term.shape.size());
+    for (int64_t extent : term.folded)
+      loops.motions.push_back({draft.space.add_axis(extent), dim++});
+    for (const Access& operand : term.operands) {
+      Access index = compose(loops, operand);
+      draft.formulas.emplace_back(draft.space.points(index));
+      const int formula = static_cast<int>(draft.formulas.size()) - 1;
+      await({.draft = demand.draft, .formula = formula, .index = std::move(index)});
+    }
+  }
+
+  // The demand's own draft stays blank: a draft for each piece takes its place.
+  void expand_pieces(const Term& term, const Demand& demand) {
+    for (size_t i = 0; i < term.pieces.size(); ++i) {
+      const Piece& piece = term.pieces[i];
+      StatementDraft draft(piece.shape, {}, drafts_[demand.draft].position);
+      draft.output = locate(demand, draft.space, piece.place).value();
+      draft.movable = i == 0 || !term.overlapping;
+      await({.draft = add_draft(std::move(draft)), .index = term.operands[i]});
+    }
+  }
+
+  TermGraph graph_;
+  const Costs& costs_;
+  std::vector<TermCost> estimates_;
+  std::vector<std::vector<Demand>> demands_;
+  std::deque<StatementDraft> drafts_;
+  std::vector<std::pair<int, Call>> calls_;  // With their positions, the last first.
+  bool fuse_;
+};
+
+}  // namespace
+
+Program fuse_terms(TermGraph graph, bool fuse, const Costs& costs) {
+  return Fuser(std::move(graph), fuse, costs).run();
+}
+
+}  // namespace einjit::jit

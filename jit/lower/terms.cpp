@@ -1,0 +1,221 @@
+#include "jit/lower/terms.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "jit/ir/indexing.h"
+
+namespace einjit::jit {
+namespace {
+
+using Bits = std::array<uint64_t, 2>;
+
+bool is_empty(const Dims& shape) { return volume(shape) == 0; }
+
+void drop_unit_axes(Access& index, const Dims& shape) {
+  std::erase_if(index.motions, [&](const Motion& motion) { return shape[motion.axis] == 1; });
+}
+
+Bits converted(const void* bytes, DType from, DType to) {
+  Bits bits = {};
+  convert_loop(from, to)(static_cast<const char*>(bytes), 0, reinterpret_cast<char*>(bits.data()),
+                         0, 1);
+  return bits;
+}
+
+// The finest shape that two shapes of one size both refine.
+Dims common_coarsening(const Dims& a, const Dims& b) {
+  Dims groups;
+  int64_t size_a = 1;
+  int64_t size_b = 1;
+  size_t next_b = 0;
+  for (int64_t extent : a) {
+    size_a *= extent;
+    while (size_b < size_a) size_b *= b[next_b++];
+    if (size_a != size_b || size_a == 1) continue;
+    groups.push_back(size_a);
+    size_a = size_b = 1;
+  }
+  return groups;
+}
+
+// The row-major index into `coarse` of the axes of `fine`.
+Access linear_index(const Dims& fine, const Dims& coarse) {
+  Access index;
+  int dim = -1;
+  int64_t step = 1;
+  for (int axis = 0; axis < fine.size(); ++axis) {
+    if (fine[axis] == 1) continue;
+    if (step == 1) step = coarse[++dim];
+    step /= fine[axis];
+    index.motions.push_back({axis, dim, step});
+  }
+  return index;
+}
+
+}  // namespace
+
+Value view(const Value& value, Dims shape, Access index) {
+  drop_unit_axes(index, shape);
+  std::ranges::sort(index.motions, {}, &Motion::dim);
+  return {std::move(shape), compose(index, value.index)};
+}
+
+Value broadcast(const Value& value, const Dims& shape) {
+  Value result = {shape, value.index};
+  const int shift = static_cast<int>(shape.size()) - static_cast<int>(value.shape.size());
+  for (Motion& motion : result.index.motions) motion.axis += shift;
+  return result;
+}
+
+Value TermGraph::add(Term term) {
+  Value value = {term.shape, identity_access(static_cast<int>(terms.size()), term.shape)};
+  terms.push_back(std::move(term));
+  return value;
+}
+
+// Along an axis that no operand moves on, the work is done once and the result is broadcast.
+Value TermGraph::add_pointwise(Term term) {
+  Dims shape = std::exchange(term.shape, Dims(term.shape.size(), 1));
+  for (const Access& operand : term.operands) {
+    for (const Motion& index : operand.motions) term.shape[index.axis] = shape[index.axis];
+  }
+  return {std::move(shape), add(std::move(term)).index};
+}
+
+Value TermGraph::scalar(const void* bytes, DType dtype, Dims shape) {
+  const DType carrier = carrier_of(dtype);
+  Term term = {.kind = Term::Kind::kScalar, .dtype = carrier};
+  term.bits = converted(bytes, dtype, carrier);
+  return {std::move(shape), add(std::move(term)).index};
+}
+
+Value TermGraph::filled(double element, DType dtype, Dims shape) {
+  return scalar(converted(&element, DType::kFloat64, dtype).data(), dtype, std::move(shape));
+}
+
+Value TermGraph::read(int buffer) {
+  const Layout& layout = buffers[buffer].layout;
+  if (is_empty(layout.shape)) return filled(0, layout.dtype, layout.shape);
+  return add({.dtype = carrier_of(layout.dtype), .shape = layout.shape, .buffer = buffer});
+}
+
+Value TermGraph::constant(const Tensor& tensor) {
+  if (tensor.size() == 1) return scalar(tensor.data.get(), tensor.dtype, tensor.shape);
+  buffers.push_back({.role = Buffer::Role::kConstant,
+                     .layout = dense_layout(tensor.dtype, tensor.shape),
+                     .constant = tensor});
+  return read(static_cast<int>(buffers.size()) - 1);
+}
+
+Value TermGraph::indices(int64_t count) {
+  if (count == 1) return filled(0, DType::kInt32, {1});
+  const DType dtype = count <= std::numeric_limits<int32_t>::max() ? DType::kInt32 : DType::kInt64;
+  buffers.push_back(
+      {.role = Buffer::Role::kConstant, .layout = dense_layout(dtype, {count}), .is_index = true});
+  return read(static_cast<int>(buffers.size()) - 1);
+}
+
+// Whether every value of the term is one of the half type's.
+bool TermGraph::holds_only(const Term& term, DType half) const {
+  if (term.kind == Term::Kind::kBuffer && buffers[term.buffer].layout.dtype == half) return true;
+  return term.rounding == half || item_size(term.dtype) == 1;
+}
+
+Value TermGraph::convert(const Value& value, DType dtype) {
+  const Term& source = term_of(value);
+  if (source.dtype == dtype) return value;
+  if (source.kind == Term::Kind::kScalar) {
+    return scalar(converted(source.bits.data(), source.dtype, dtype).data(), dtype, value.shape);
+  }
+  const bool rounds = is_half(dtype) && !holds_only(source, dtype);
+  if (!rounds && source.dtype == carrier_of(dtype)) return value;
+  return add_pointwise({.kind = Term::Kind::kCast,
+                        .dtype = carrier_of(dtype),
+                        .shape = value.shape,
+                        .operands = {value.index},
+                        .rounding = rounds ? std::optional(dtype) : std::nullopt});
+}
+
+Value TermGraph::copy(const Value& value) {
+  return add({.kind = Term::Kind::kCast,
+              .dtype = term_of(value).dtype,
+              .shape = value.shape,
+              .operands = {value.index}});
+}
+
+Value TermGraph::apply(Pointwise mode, DType result, const std::vector<Value>& arguments) {
+  Term term = {
+      .kind = Term::Kind::kApply, .dtype = result, .shape = arguments[0].shape, .mode = mode};
+  std::array<const void*, 4> scalars = {};
+  bool all_scalars = true;
+  for (const Value& argument : arguments) {
+    all_scalars = all_scalars && term_of(argument).kind == Term::Kind::kScalar;
+    scalars[term.operands.size()] = term_of(argument).bits.data();
+    term.operands.push_back(argument.index);
+  }
+  if (!all_scalars) return add_pointwise(std::move(term));
+  Bits bits = {};
+  pointwise_loop(mode, term_of(arguments.back()).dtype)(scalars.data(), bits.data(), 1);
+  return scalar(bits.data(), result, term.shape);
+}
+
+Value TermGraph::fold(Fold fold, Dims shape, Dims folded, std::vector<Access> factors) {
+  const DType dtype = terms[factors[0].buffer].dtype;
+  if (is_empty(folded)) return filled(fold == Fold::kProduct ? 1 : 0, dtype, std::move(shape));
+  if (factors.size() == 1 && volume(folded) == 1) return {std::move(shape), std::move(factors[0])};
+  return add({.kind = Term::Kind::kFold,
+              .dtype = dtype,
+              .shape = std::move(shape),
+              .operands = std::move(factors),
+              .fold = fold,
+              .folded = std::move(folded)});
+}
+
+Value TermGraph::reshape(const Value& value, const Dims& shape) {
+  if (value.index.motions.empty()) return {shape, value.index};
+  const Dims coarse = common_coarsening(value.shape, shape);
+  Access joining = linear_index(value.shape, coarse);
+  Value joined;
+  if (joining.motions.size() == coarse.size()) {
+    for (Motion& motion : joining.motions) std::swap(motion.axis, motion.dim);
+    joined = view(value, coarse, std::move(joining));
+  } else {
+    joined = add({.kind = Term::Kind::kMerge,
+                  .dtype = term_of(value).dtype,
+                  .shape = coarse,
+                  .operands = {value.index},
+                  .pieces = {{value.shape, std::move(joining)}}});
+  }
+  return view(joined, shape, linear_index(shape, coarse));
+}
+
+Value TermGraph::assemble(Dims shape, const std::vector<Value>& parts, std::vector<Access> places,
+                          bool overlapping) {
+  Term term = {.kind = Term::Kind::kPieces,
+               .dtype = term_of(parts[0]).dtype,
+               .shape = std::move(shape),
+               .overlapping = overlapping};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (is_empty(parts[i].shape)) continue;
+    drop_unit_axes(places[i], parts[i].shape);
+    std::ranges::sort(places[i].motions, {}, &Motion::dim);
+    term.operands.push_back(parts[i].index);
+    term.pieces.push_back({parts[i].shape, std::move(places[i])});
+  }
+  if (term.pieces.size() == 1) return {std::move(term.shape), std::move(term.operands[0])};
+  return add(std::move(term));
+}
+
+Value TermGraph::call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape) {
+  Term term = {
+      .kind = Term::Kind::kCall, .dtype = dtype, .shape = std::move(shape), .op = std::move(op)};
+  for (const Value& argument : arguments) {
+    term.operands.push_back(argument.index);
+    term.pieces.push_back({argument.shape});
+  }
+  return add(std::move(term));
+}
+
+}  // namespace einjit::jit

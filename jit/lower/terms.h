@@ -1,0 +1,89 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "jit/ir/program.h"
+
+// A graph for known sizes in which layout ops have become the indices on the edges, and in which
+// every cast and broadcast is explicit.
+namespace einjit::jit {
+
+// A tensor as a view of a term: `index.buffer` is the term's number.
+struct Value {
+  Dims shape;
+  Access index;
+};
+
+// A part of a kPieces term. Its operand and `place` are both indexed by the axes of `shape`.
+struct Piece {
+  Dims shape;
+  Access place;
+};
+
+struct Term {
+  enum class Kind : uint8_t { kBuffer, kScalar, kCast, kApply, kFold, kMerge, kPieces, kCall };
+
+  Kind kind = Kind::kBuffer;
+  DType dtype = DType::kFloat32;  // Never a half type.
+  Dims shape;
+  std::vector<Access> operands;  // Of earlier terms.
+  bool stored = false;           // It must be a statement of its own.
+
+  int buffer = 0;                     // kBuffer.
+  std::array<uint64_t, 2> bits = {};  // kScalar.
+  std::optional<DType> rounding;      // kCast: the half type that the value passes through.
+  Pointwise mode = Pointwise::kAdd;   // kApply.
+  // kFold: of the product of the operands, whose axes are those of `shape` and then `folded`.
+  Fold fold = Fold::kSum;
+  Dims folded;
+  // kMerge: one piece, whose runs of axes are joined. kPieces: one piece per operand.
+  std::vector<Piece> pieces;
+  bool overlapping = false;  // kPieces: each overwrites those before it.
+  OpPtr op;                  // kCall, whose pieces have its operands' shapes.
+
+  bool is_pointwise() const { return kind == Kind::kCast || kind == Kind::kApply; }
+};
+
+// The values that give each element of `shape` from `index`, whose dimensions are value's axes.
+Value view(const Value& value, Dims shape, Access index);
+// NumPy's broadcasting.
+Value broadcast(const Value& value, const Dims& shape);
+
+// Builds terms in evaluation order. Ops on scalars are done at once, and no term is empty.
+class TermGraph {
+ public:
+  std::vector<Buffer> buffers;
+  std::vector<Term> terms;
+  std::vector<Value> outputs;
+
+  const Term& term_of(const Value& value) const { return terms[value.index.buffer]; }
+
+  Value read(int buffer);
+  Value constant(const Tensor& tensor);
+  // 0, 1, 2 and so on.
+  Value indices(int64_t count);
+  Value filled(double element, DType dtype, Dims shape);
+
+  // Rounds to `dtype`, and holds the result in its carrier.
+  Value convert(const Value& value, DType dtype);
+  Value copy(const Value& value);
+  // The arguments have one shape, and the types that the mode takes.
+  Value apply(Pointwise mode, DType result, const std::vector<Value>& arguments);
+  // Each factor's index is over the axes of `shape` and then those of `folded`.
+  Value fold(Fold fold, Dims shape, Dims folded, std::vector<Access> factors);
+  Value reshape(const Value& value, const Dims& shape);
+  // Puts each part where its place says.
+  Value assemble(Dims shape, const std::vector<Value>& parts, std::vector<Access> places,
+                 bool overlapping);
+
+  Value call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape);
+
+ private:
+  Value add(Term term);
+  Value add_pointwise(Term term);
+  Value scalar(const void* bytes, DType dtype, Dims shape);
+  bool holds_only(const Term& term, DType half) const;
+};
+
+}  // namespace einjit::jit

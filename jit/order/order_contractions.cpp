@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "jit/ir/indexing.h"
+#include "jit/order/order.h"
+#include "jit/order/requested_path.h"
+#include "jit/order/shared_products.h"
+#include "jit/order/walker.h"
+
+namespace einjit::jit {
+namespace {
+
+constexpr int kPathsOffered = 4;
+// No address space is larger, and sums of such sizes stay within 64 bits.
+constexpr double kMaxTemporaryBytes = 0x1p56;
+
+// Whether there are many factors, or two of which one alone reads a folded axis.
+bool needs_order(const Statement& statement) {
+  if (statement.factors.size() != 2) return statement.factors.size() > 2;
+  const auto reads = [&](const Formula& factor, int axis) {
+    return std::ranges::any_of(factor.inputs, [&](const Access& in) { return moves(in, axis); });
+  };
+  for (int axis = 0; axis < std::ssize(statement.extents); ++axis) {
+    if (moves(statement.output, axis)) continue;
+    if (reads(statement.factors[0], axis) != reads(statement.factors[1], axis)) return true;
+  }
+  return false;
+}
+
+PathProblem problem_of(const Statement& statement, const Costs& costs) {
+  PathProblem problem = {
+      {}, axes_of(statement.output), statement.extents, statement.dtype(), &costs};
+  problem.operands.reserve(statement.factors.size());
+  for (const Formula& factor : statement.factors) {
+    std::vector<int>& axes = problem.operands.emplace_back();
+    for (const Access& input : factor.inputs) {
+      for (const Motion& motion : input.motions) axes.push_back(motion.axis);
+    }
+  }
+  return problem;
+}
+
+ContractionPath choose_path(const PathProblem& problem, Choices& choices) {
+  if (!choices.exploring()) return find_path(problem);
+  std::vector<ContractionPath> paths = find_paths(problem, kPathsOffered);
+  if (paths.size() == 1) return std::move(paths[0]);
+  const double seconds = cost_of(problem, paths[0]).seconds;
+  return std::move(paths[choices.pick(static_cast<int>(paths.size()), seconds)]);
+}
+
+// The axes that no factor reads: the result is broadcast along them, or added to itself.
+std::vector<int> idle_axes(const PathProblem& problem) {
+  std::vector<bool> is_read(problem.extents.size());
+  for (const std::vector<int>& operand : problem.operands) {
+    for (const int axis : operand) is_read[axis] = true;
+  }
+  std::vector<int> idle;
+  for (int axis = 0; axis < std::ssize(is_read); ++axis) {
+    if (!is_read[axis]) idle.push_back(axis);
+  }
+  return idle;
+}
+
+// Restates a step that is written in the whole contraction's axes in only those that it uses and
+// `axes`. Gives what each new axis was.
+std::vector<int> narrow_axes(Statement& step, const Dims& extents, std::vector<int> axes) {
+  for_each_access(step, [&](const Access& access) {
+    for (const Motion& motion : access.motions) axes.push_back(motion.axis);
+  });
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  keep_axes(step, extents, axes);
+  return axes;
+}
+
+void check_size(const JoinCost& result, DType dtype) {
+  const double bytes = result.elements * static_cast<double>(item_size(dtype));
+  if (bytes <= kMaxTemporaryBytes) return;
+  throw MemoryError(concat("the contraction order needs an intermediate of rank ",
+                           result.labels.size(), " and ", format_bytes(bytes),
+                           ", which is too large to exist"));
+}
+
+// Writes a program's statements anew.
+class Splitter {
+ public:
+  explicit Splitter(Program& program) : program_(program), shared_(program) {}
+
+  void append(Statement statement) {
+    shared_.remember(statement, program_.buffers[statement.output.buffer]);
+    program_.steps.emplace_back(std::move(statement));
+  }
+
+  void split(Statement whole, const PathProblem& problem, const ContractionPath& path) {
+    PathWalker walker(problem);
+    std::vector<Formula> values = std::move(whole.factors);
+    for (const std::vector<int>& members : path) {
+      Statement step;
+      for (const int value : members) step.factors.push_back(std::move(values[value]));
+      if (&members != &path.back()) {
+        values.push_back(intermediate(std::move(step), walker.take(members), problem.extents));
+        continue;
+      }
+      step.epilogue = std::exchange(whole.epilogue, std::nullopt);
+      step.output = whole.output;
+      narrow_axes(step, problem.extents, idle_axes(problem));
+      append(std::move(step));
+    }
+  }
+
+ private:
+  // Computes the step unless that is already done, and gives the factor that reads its result.
+  Formula intermediate(Statement step, const JoinCost& result, const Dims& extents) {
+    const DType dtype = step.dtype();
+    check_size(result, dtype);
+    Buffer temporary = {.layout = {.dtype = dtype}};
+    step.output.buffer = static_cast<int>(program_.buffers.size());
+    for (const int axis : result.labels) {
+      step.output.motions.push_back({axis, static_cast<int>(temporary.layout.shape.size())});
+      temporary.layout.shape.push_back(extents[axis]);
+    }
+    const std::vector<int> axes = narrow_axes(step, extents, {});
+    const std::optional<Access> earlier = shared_.find(step);
+    Formula reader = load_of(earlier.value_or(step.output), dtype);
+    for (Motion& motion : reader.inputs[0].motions) motion.axis = axes[motion.axis];
+    if (!earlier) {
+      program_.buffers.push_back(std::move(temporary));
+      append(std::move(step));
+    }
+    return reader;
+  }
+
+  Program& program_;
+  SharedProducts shared_;
+};
+
+}  // namespace
+
+void order_contractions(Program& program, const PlanRequest& request, const Costs& costs,
+                        Choices& choices) {
+  bool is_needed = false;
+  for_each_statement(program, [&](const Statement& each) { is_needed |= needs_order(each); });
+  if (!is_needed) return;
+  Splitter splitter(program);
+  for (Step& step : std::exchange(program.steps, {})) {
+    if (!std::holds_alternative<Statement>(step)) {
+      program.steps.push_back(std::move(step));
+      continue;
+    }
+    auto& statement = std::get<Statement>(step);
+    if (!needs_order(statement)) {
+      splitter.append(std::move(statement));
+      continue;
+    }
+    const PathProblem problem = problem_of(statement, costs);
+    const ContractionPath path =
+        request.path ? follow_requested_path(program, statement, problem, *request.path)
+                     : choose_path(problem, choices);
+    splitter.split(std::move(statement), problem, path);
+  }
+}
+
+}  // namespace einjit::jit

@@ -1,0 +1,145 @@
+#include "jit/schedule/planning.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/interrupt.h"
+#include "jit/schedule/layouts.h"
+
+namespace einjit::jit {
+namespace {
+
+constexpr int kSchedulesToTune = 6;
+
+Schedule tuned_schedule(const Task& task, const Planning& planning) {
+  Effort effort(1e8);
+  std::vector<Schedule> schedules =
+      find_schedules(task, planning.resources, effort, kSchedulesToTune);
+  Resources with_onednn = planning.resources;
+  with_onednn.onednn = with_onednn.may_use_onednn;
+  Schedule library = std::move(find_schedules(task, with_onednn, effort).front());
+  if (library.onednn) schedules.insert(schedules.begin() + 1, std::move(library));
+  Effort usual(planning.allowance(least_cycles(task)));
+  schedules.insert(schedules.begin(),
+                   std::move(find_schedules(task, planning.resources, usual).front()));
+  const double seconds = schedules.front().cycles * planning.resources.repeats / kCyclesPerSecond;
+  return std::move(schedules[planning.choices->pick(static_cast<int>(schedules.size()), seconds)]);
+}
+
+Schedule schedule_of(const Task& task, const Planning& planning) {
+  if (planning.is_tuning()) return tuned_schedule(task, planning);
+  Effort effort(planning.allowance(least_cycles(task)));
+  return std::move(find_schedules(task, planning.resources, effort).front());
+}
+
+Planning within(const Loop& loop, Planning planning) {
+  planning.resources.repeats *= loop.slices() / loop.threads;
+  if (loop.threads > 1) planning.resources.threads = 1;
+  return planning;
+}
+
+}  // namespace
+
+Planning Planning::roughly() const {
+  Planning rough = *this;
+  rough.choices = nullptr;
+  rough.optimise = false;
+  rough.care /= 16;
+  return rough;
+}
+
+double Planning::allowance(double cycles) const {
+  const double stake = cycles * resources.repeats / resources.threads;
+  // A long run is usually one of many, and beside it the planning is hardly felt.
+  return (6e4 * std::min(1.0, 32 * care)) +
+         (care * std::min(3e4 + (stake * std::clamp(stake / 4e6, 0.1, 0.7)), 6e7));
+}
+
+int64_t span_of(const Layout& layout) {
+  int64_t bytes = item_size(layout.dtype);
+  for (size_t dim = 0; dim < layout.shape.size(); ++dim) {
+    if (layout.shape[dim] == 0) return 0;
+    bytes += (layout.shape[dim] - 1) * layout.strides[dim];
+  }
+  return bytes;
+}
+
+Planning planning_for(const Program& program, const PlanRequest& request, const Target& target,
+                      Choices& choices) {
+  const auto is_aligned = [](const Buffer& buffer) { return buffer.layout.aligned; };
+  Planning planning{.target = &target, .optimise = request.gopt_level >= 2, .choices = &choices};
+  Resources& resources = planning.resources;
+  resources.threads = std::min(request.threads, target.cores);
+  resources.may_use_onednn = target.backend.value_or(Backend::kOneDnn) == Backend::kOneDnn &&
+                             std::ranges::all_of(program.buffers, is_aligned);
+  resources.onednn = resources.may_use_onednn && target.backend == Backend::kOneDnn;
+  // In a large network, most steps are tiny.
+  const auto steps = static_cast<double>(program.steps.size());
+  planning.care = (steps > 1 ? 0.5 : 1) / (1 + (steps / 64));
+  return planning;
+}
+
+void schedule_steps(Program& program, const Planning& planning) {
+  for (Step& step : program.steps) {
+    check_interrupt();
+    if (auto* statement = std::get_if<Statement>(&step);
+        statement != nullptr && !statement->schedule) {
+      statement->schedule =
+          schedule_of(make_task(*statement, program.buffers, *planning.target), planning);
+    }
+    if (auto* loop = std::get_if<Loop>(&step); loop != nullptr && loop->cycles == 0)
+      schedule_loop(*loop, planning);
+  }
+}
+
+void estimate_loop(Loop& loop, const Planning& planning) {
+  Program& body = loop.bodies.front();
+  const Planning inner = within(loop, planning);
+  choose_layouts(body, inner);
+  schedule_steps(body, inner);
+
+  double whole_slices = 1;
+  for (const Loop::Axis& axis : loop.axes)
+    whole_slices *= static_cast<double>(axis.extent) / static_cast<double>(axis.slice);
+  const double rounds = loop.slices() < 8 * loop.threads ? std::ceil(loop.slices() / loop.threads)
+                                                         : whole_slices / loop.threads;
+  const Costs& costs = planning.target->costs;
+  loop.cycles = (rounds * (cycles_of(body) + (2 * costs.call_cycles))) +
+                (loop.threads > 1 ? costs.fork_cycles : 0);
+}
+
+void schedule_loop(Loop& loop, const Planning& planning) {
+  estimate_loop(loop, planning);
+  Planning rarely = within(loop, planning);
+  rarely.choices = nullptr;
+  rarely.care /= 4;
+  for (const Loop::Axis& axis : loop.axes) {
+    const int64_t remainder = axis.extent % axis.slice;
+    for (size_t i = 0, count = loop.bodies.size(); i < count && remainder != 0; ++i) {
+      Program body = loop.bodies[i];
+      for (size_t member = 0; member < body.steps.size(); ++member) {
+        const int own_axis = axis.statement_axis[member];
+        if (own_axis >= 0) body.statement(member).extents[own_axis] = remainder;
+        body.statement(member).schedule.reset();
+      }
+      schedule_steps(body, rarely);
+      loop.bodies.push_back(std::move(body));
+    }
+  }
+}
+
+double cycles_of(const Step& step) {
+  if (const auto* statement = std::get_if<Statement>(&step))
+    return statement->schedule.value().cycles;
+  const auto* loop = std::get_if<Loop>(&step);
+  return loop != nullptr ? loop->cycles : 0;
+}
+
+double cycles_of(const Program& program) {
+  double cycles = 0;
+  for (const Step& step : program.steps) cycles += cycles_of(step);
+  return cycles;
+}
+
+}  // namespace einjit::jit
