@@ -36,6 +36,10 @@ Value Arithmetic::root(const Value& x) {
 
 // Another op that gives the same value for every input.
 std::optional<Value> Arithmetic::cheaper_form(Pointwise mode, const std::vector<Value>& inputs) {
+  if (mode == kAdd) {
+    const std::optional<Value> sum = terms_.add_patch(inputs[0], inputs[1]);
+    return sum ? sum : terms_.add_patch(inputs[1], inputs[0]);
+  }
   if (mode != kPow && mode != kDiv) return std::nullopt;
   const std::optional<double> number = real_scalar(inputs[1]);
   if (!number) return std::nullopt;

@@ -53,12 +53,34 @@ StatementDraft::StatementDraft(const Dims& shape, Access target, int position)
       formulas{FormulaDraft(volume(shape))},
       position(position) {}
 
+void StatementDraft::add_fold(int formula, const std::vector<Access>& factors) {
+  nestings.push_back(
+      {formula, static_cast<int>(formulas.size()), static_cast<int>(factors.size())});
+  for (const Access& factor : factors) formulas.emplace_back(space.points(factor));
+}
+
+std::vector<std::vector<int>> StatementDraft::written_path() const {
+  std::vector<int> values(formulas.size());
+  int next = 0;
+  for (size_t i = kResult + 1; i < formulas.size(); ++i) {
+    if (!formulas[i].is_blank()) values[i] = next++;
+  }
+  std::vector<std::vector<int>> path;
+  for (auto nesting = nestings.rbegin(); nesting != nestings.rend(); ++nesting) {
+    const auto first = values.begin() + nesting->first_factor;
+    path.emplace_back(first, first + nesting->factors);
+    values[nesting->formula] = next++;
+  }
+  return path;
+}
+
 Statement StatementDraft::finish(const std::vector<Buffer>& buffers) {
   Statement statement = {.fold = fold, .output = std::move(output)};
   for (size_t i = kResult + 1; i < formulas.size(); ++i) {
     if (formulas[i].is_blank()) continue;
     statement.factors.push_back(formulas[i].finish(buffers, space, std::nullopt));
   }
+  if (nestings.size() > 1 && statement.factors.size() > 2) statement.written_path = written_path();
   if (!formulas[kResult].is_only_folded()) {
     const DType stored_as = buffers[statement.output.buffer].layout.dtype;
     Formula result = formulas[kResult].finish(buffers, space, stored_as);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "jit/ir/indexing.h"
+#include "jit/lower/budget.h"
 
 namespace einjit::jit {
 
@@ -57,16 +58,30 @@ struct StatementDraft {
   StatementDraft(const Dims& shape, Access target, int position);
 
   bool folds() const { return formulas.size() > 1; }
+  // Opens a formula for each factor of a fold, in place of `formula`.
+  void add_fold(int formula, const std::vector<Access>& factors);
   Statement finish(const std::vector<Buffer>& buffers);
 
   LoopSpace space;
   Access output;
   // The value stored, then the factors of the fold that it uses, if it uses one.
   std::vector<FormulaDraft> formulas;
+  // The folds that it is made of, the outermost first.
+  struct Nesting {
+    int formula = kResult;  // That gave way to this fold.
+    int first_factor = 0;
+    int factors = 0;
+  };
+  std::vector<Nesting> nestings;
   Fold fold = Fold::kSum;
+  bool takes_folds = true;  // More folds may join its own.
+  WorkBudget work;
   int position;           // Statements run in this order.
   bool movable = true;    // It may run earlier.
   bool readable = false;  // What it writes stays there for others to read.
+
+ private:
+  std::vector<std::vector<int>> written_path() const;
 };
 
 }  // namespace einjit::jit

@@ -37,7 +37,8 @@ TermCost leaf_cost(const TermGraph& graph, const Term& term) {
   if (term.kind == Term::Kind::kScalar) return {.generated = true};
   const bool is_small_constant = term.kind == Term::Kind::kBuffer && term.shape.size() == 1 &&
                                  graph.buffers[term.buffer].role == Buffer::Role::kConstant;
-  return {kLoadWeight, term.kind == Term::Kind::kFold, is_small_constant};
+  return {kLoadWeight, term.kind == Term::Kind::kFold ? term.fold_operations() : 0,
+          is_small_constant};
 }
 
 }  // namespace
@@ -58,11 +59,12 @@ std::vector<TermCost> estimate_costs(const TermGraph& graph, const Costs& costs)
     for (const Access& operand : term.operands) {
       const TermCost& part = estimates[operand.buffer];
       const double part_size = volume(graph.terms[operand.buffer].shape);
-      const bool is_costly = part.follows_fold || part.per_element >= costs.transcendental_weight;
+      const bool is_costly = part.follows_fold() || part.per_element >= costs.transcendental_weight;
       const bool is_stored =
           !part.generated && (part_size < size || (is_costly && sinks[operand.buffer] == kShared));
       cost.per_element += is_stored ? kLoadWeight : part.per_element;
-      cost.follows_fold |= part.follows_fold && !is_stored && part_size == size;
+      if (!is_stored && part_size == size)
+        cost.fold_operations = std::max(cost.fold_operations, part.fold_operations);
       cost.generated &= part.generated;
     }
     cost.per_element = std::min(cost.per_element, kMaxCost);

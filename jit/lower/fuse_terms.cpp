@@ -38,14 +38,15 @@ int position_of_copy(int id) { return 2 * id + 1; }
 
 class Fuser {
  public:
-  Fuser(TermGraph graph, bool fuse, const Costs& costs)
+  Fuser(TermGraph graph, Fusion fusion, const Costs& costs)
       : graph_(std::move(graph)),
         costs_(costs),
         estimates_(estimate_costs(graph_, costs)),
         demands_(estimates_.size()),
-        fuse_(fuse) {}
+        fusion_(fusion) {}
 
   Program run() {
+    if (fusion_ == Fusion::kBounded) memory_.emplace(graph_);
     demand_outputs();
     for (int id = static_cast<int>(demands_.size()) - 1; id >= 0; --id) {
       check_interrupt();
@@ -62,6 +63,7 @@ class Fuser {
     for (int i : order) {
       if (drafts_[i].formulas[StatementDraft::kResult].is_blank()) continue;
       run_calls_before(drafts_[i].position);
+      if (fusion_ == Fusion::kWhole) drafts_[i].nestings.clear();
       program.steps.emplace_back(drafts_[i].finish(program.buffers));
     }
     return program;
@@ -72,7 +74,13 @@ class Fuser {
     return drafts_[demand.draft].formulas[demand.formula];
   }
 
-  void await(Demand demand) { demands_[demand.index.buffer].push_back(std::move(demand)); }
+  void await(Demand demand) {
+    if (memory_ && graph_.terms[demand.index.buffer].kind != Term::Kind::kScalar) {
+      memory_->need(demand.index.buffer, drafts_[demand.draft].position / 2);
+      drafts_[demand.draft].work.add_operand(demand.index);
+    }
+    demands_[demand.index.buffer].push_back(std::move(demand));
+  }
 
   int add_draft(StatementDraft draft) {
     drafts_.push_back(std::move(draft));
@@ -107,9 +115,10 @@ class Fuser {
       share_equal(demands);
       const bool may_take_over = demands.size() > 1 || term.kind == Term::Kind::kPieces;
       if (may_take_over && store_in_result(id, demands)) return;
-      if (!is_computed_in_place(id, demands)) return store_in_temporary(id, demands);
+      if (!is_computed_in_place(id, demands) || !is_within_budgets(id, demands))
+        return store_in_temporary(id, demands);
     }
-    for (const Demand& demand : demands) expand(term, demand);
+    for (const Demand& demand : demands) expand(id, demand, demands.size());
   }
 
   void load(const Term& term, int buffer, std::vector<Demand>& demands) {
@@ -150,17 +159,47 @@ class Fuser {
     if (term.kind == Term::Kind::kPieces) return false;
     const Demand& first = demands.front();
     const bool is_single = demands.size() == 1;
-    if (term.stored) return is_single && first.is_whole_result() && covers_result(first);
-    if (term.is_pointwise()) return !fuse_ || is_worth_repeating(id, demands);
+    if (term.stored && fusion_ == Fusion::kNone)
+      return is_single && first.is_whole_result() && covers_result(first);
+    if (term.is_pointwise()) return fusion_ == Fusion::kNone || is_worth_repeating(id, demands);
     if (!is_single) return false;
-    const StatementDraft& draft = drafts_[first.draft];
-    return first.is_whole_factor() ? draft.fold == term.fold
-                                   : !draft.folds() && covers_result(first);
+    return first.is_whole_factor() ? may_join(term, first)
+                                   : !drafts_[first.draft].folds() && covers_result(first);
+  }
+
+  // Ordering can take two folds apart again only along axes that some factor reads. Along any
+  // other, the outer one would run the inner one again and again.
+  bool may_join(const Term& fold, const Demand& demand) {
+    const StatementDraft& draft = drafts_[demand.draft];
+    if (draft.fold != fold.fold) return false;
+    return fusion_ == Fusion::kWhole ||
+           (draft.takes_folds && !fold.repeats_itself() &&
+            draft.space.points(demand.index) == formula_of(demand).points());
+  }
+
+  bool is_within_budgets(int id, const std::vector<Demand>& demands) {
+    if (fusion_ != Fusion::kBounded) return true;
+    const Term& term = graph_.terms[id];
+    const TermCost& cost = estimates_[id];
+    if (term.kind == Term::Kind::kApply) {
+      // A mask is stored at its root or not at all, since its parts are wide integers.
+      const double operations = cost.generated ? cost.per_element : 1;
+      const double share = volume(term.shape) / static_cast<double>(demands.size());
+      double asked = 0;
+      double unfused = 0;
+      for (size_t i = 0; i < demands.size(); ++i) {
+        if (i > 0 && demands[i].draft != demands[i - 1].draft) asked = unfused = 0;
+        asked += operations * formula_of(demands[i]).points();
+        unfused += share;
+        if (!drafts_[demands[i].draft].work.allows(asked, unfused)) return false;
+      }
+    }
+    return memory_->try_to_dissolve(id);
   }
 
   bool is_worth_repeating(int id, const std::vector<Demand>& demands) {
     const TermCost& cost = estimates_[id];
-    if (cost.follows_fold) return demands.size() == 1 && covers_result(demands.front());
+    if (cost.follows_fold()) return demands.size() == 1 && covers_result(demands.front());
     const Term& term = graph_.terms[id];
     const bool converts_a_load = term.kind == Term::Kind::kCast && cost.per_element <= kLoadWeight;
     const bool is_hidden = demands.size() == 1 &&
@@ -179,7 +218,7 @@ class Fuser {
     load(term, buffer, demands);
     const int draft =
         add_draft({term.shape, identity_access(buffer, term.shape), position_of_term(id)});
-    expand(term, {.draft = draft, .index = identity_access(id, term.shape)});
+    expand(id, {.draft = draft, .index = identity_access(id, term.shape)});
   }
 
   // Where a draft does nothing but copy all of the term, computes the term there instead, and has
@@ -206,7 +245,7 @@ class Fuser {
       formula_of(*demand).fill_load(demand->slot, std::move(read), term.dtype);
     }
     drafts_[writer->draft].position = position_of_term(id);
-    expand(term, *writer);
+    expand(id, *writer);
     return true;
   }
 
@@ -231,6 +270,7 @@ class Fuser {
     std::vector<Demand> unmet;
     for (Demand& demand : demands) {
       if (const auto index = drafts_[demand.draft].space.solve(source.place, demand.index)) {
+        drafts_[demand.draft].work.remove_operand(demand.index);
         demand.index = compose(*index, term.operands[0]);
         await(std::move(demand));
       } else {
@@ -264,7 +304,14 @@ class Fuser {
     calls_.emplace_back(position_of_term(id), std::move(call));
   }
 
-  void expand(const Term& term, const Demand& demand) {
+  // `users` is the number of demands that compute the term.
+  void expand(int id, const Demand& demand, size_t users = 1) {
+    const Term& term = graph_.terms[id];
+    WorkBudget& work = drafts_[demand.draft].work;
+    work.remove_operand(demand.index);
+    work.expect_fold(estimates_[id].fold_operations);
+    if (term.kind == Term::Kind::kApply)
+      work.spend(formula_of(demand).points(), volume(term.shape) / static_cast<double>(users));
     if (term.kind == Term::Kind::kFold) return expand_fold(term, demand);
     if (term.kind == Term::Kind::kPieces) return expand_pieces(term, demand);
     FormulaDraft& formula = formula_of(demand);
@@ -296,12 +343,14 @@ class Fuser {
     int dim = static_cast<int>(term.shape.size());
     for (int64_t extent : term.folded)
       loops.motions.push_back({draft.space.add_axis(extent), dim++});
-    for (const Access& operand : term.operands) {
-      Access index = compose(loops, operand);
-      draft.formulas.emplace_back(draft.space.points(index));
-      const int formula = static_cast<int>(draft.formulas.size()) - 1;
-      await({.draft = demand.draft, .formula = formula, .index = std::move(index)});
-    }
+    std::vector<Access> factors;
+    factors.reserve(term.operands.size());
+    for (const Access& operand : term.operands) factors.push_back(compose(loops, operand));
+    int formula = static_cast<int>(draft.formulas.size());
+    draft.add_fold(demand.formula, factors);
+    if (fusion_ != Fusion::kWhole && term.repeats_itself()) draft.takes_folds = false;
+    for (Access& index : factors)
+      await({.draft = demand.draft, .formula = formula++, .index = std::move(index)});
   }
 
   // The demand's own draft stays blank: a draft for each piece takes its place.
@@ -321,13 +370,14 @@ class Fuser {
   std::vector<std::vector<Demand>> demands_;
   std::deque<StatementDraft> drafts_;
   std::vector<std::pair<int, Call>> calls_;  // With their positions, the last first.
-  bool fuse_;
+  Fusion fusion_;
+  std::optional<MemoryBudget> memory_;
 };
 
 }  // namespace
 
-Program fuse_terms(TermGraph graph, bool fuse, const Costs& costs) {
-  return Fuser(std::move(graph), fuse, costs).run();
+Program fuse_terms(TermGraph graph, Fusion fusion, const Costs& costs) {
+  return Fuser(std::move(graph), fusion, costs).run();
 }
 
 }  // namespace einjit::jit

@@ -18,7 +18,10 @@ Program lower_as_written(const Graph& graph, const PlanRequest& request, const C
   const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
   if (const auto parts = decompose(graph, infos)) return lower_as_written(*parts, request, costs);
   TermGraph terms = lower_to_terms(graph, infos, request);
-  Program program = fuse_terms(std::move(terms), request.gopt_level >= 2, costs);
+  Fusion fusion = graph.equation.empty() ? Fusion::kBounded : Fusion::kWhole;
+  if (request.gopt_level < 2) fusion = Fusion::kNone;
+  Program program = fuse_terms(std::move(terms), fusion, costs);
+  if (fusion == Fusion::kBounded) write_in_place(program);
   refine_temporaries(program);
   narrow_masks(program);
   drop_unused_buffers(program);

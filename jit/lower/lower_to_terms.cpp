@@ -196,12 +196,12 @@ class Lowering {
     }
     const size_t first_new_term = terms_.terms.size();
     Value value = lower_op(node, inputs, info);
-    if (request_.gopt_level >= 2 || !is_an_op_on_data(node.op->kind())) return value;
+    if (!is_an_op_on_data(node.op->kind())) return value;
 
     const Term& term = terms_.term_of(value);
     const bool computes = value.index.buffer >= first_new_term && !term.operands.empty() &&
                           term.kind != Term::Kind::kMerge;
-    if (!computes && request_.gopt_level == 1) return value;
+    if (!computes && request_.gopt_level >= 1) return value;
     if (!computes) value = terms_.copy(value);
     terms_.terms[value.index.buffer].stored = true;
     return value;

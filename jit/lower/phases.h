@@ -16,16 +16,28 @@ TermGraph lower_to_terms(const Graph& graph, const std::vector<ValueInfo>& value
 // What it takes to compute an element of a term from values in memory.
 struct TermCost {
   double per_element = 0;
-  // It is pointwise work on a fold that serves nothing else, and so belongs in that fold's
-  // epilogue.
-  bool follows_fold = false;
+  // When it is pointwise work on a fold that serves nothing else, and so belongs in that fold's
+  // epilogue: the fold's operations. Otherwise 0.
+  double fold_operations = 0;
   // It is a mask or the like, made of indices and constants by a few simple ops.
   bool generated = false;
+
+  bool follows_fold() const { return fold_operations > 0; }
 };
 std::vector<TermCost> estimate_costs(const TermGraph& graph, const Costs& costs);
 
+enum class Fusion : uint8_t {
+  kNone,
+  kBounded,  // Within the budgets of budget.h.
+  kWhole,    // An einsum is one statement, in whatever order its graph multiplies.
+};
+
 // Decides which terms are stored, and writes a statement for each with all else folded into it.
-Program fuse_terms(TermGraph graph, bool fuse, const Costs& costs);
+Program fuse_terms(TermGraph graph, Fusion fusion, const Costs& costs);
+
+// Where a buffer starts as a copy of a temporary that no later write disturbs while it is still
+// read, the two share their memory. A chain of updates then costs what it touches.
+void write_in_place(Program& program);
 
 // Splits the dimensions of temporaries along which a statement runs several loops.
 void refine_temporaries(Program& program);

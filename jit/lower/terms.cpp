@@ -56,6 +56,21 @@ Access linear_index(const Dims& fine, const Dims& coarse) {
 
 }  // namespace
 
+double Term::fold_operations() const {
+  return volume(shape) * volume(folded) * static_cast<double>(operands.size());
+}
+
+bool Term::repeats_itself() const {
+  std::vector<bool> moved(shape.size() + folded.size(), false);
+  for (const Access& operand : operands) {
+    for (const Motion& motion : operand.motions) moved[motion.axis] = true;
+  }
+  for (size_t axis = 0; axis < folded.size(); ++axis) {
+    if (folded[axis] > 1 && !moved[shape.size() + axis]) return true;
+  }
+  return false;
+}
+
 Value view(const Value& value, Dims shape, Access index) {
   drop_unit_axes(index, shape);
   std::ranges::sort(index.motions, {}, &Motion::dim);
@@ -76,10 +91,12 @@ Value TermGraph::add(Term term) {
 }
 
 // Along an axis that no operand moves on, the work is done once and the result is broadcast.
-Value TermGraph::add_pointwise(Term term) {
+Value TermGraph::add_without_repeats(Term term) {
   Dims shape = std::exchange(term.shape, Dims(term.shape.size(), 1));
   for (const Access& operand : term.operands) {
-    for (const Motion& index : operand.motions) term.shape[index.axis] = shape[index.axis];
+    for (const Motion& motion : operand.motions) {
+      if (motion.axis < shape.size()) term.shape[motion.axis] = shape[motion.axis];
+    }
   }
   return {std::move(shape), add(std::move(term)).index};
 }
@@ -131,11 +148,11 @@ Value TermGraph::convert(const Value& value, DType dtype) {
   }
   const bool rounds = is_half(dtype) && !holds_only(source, dtype);
   if (!rounds && source.dtype == carrier_of(dtype)) return value;
-  return add_pointwise({.kind = Term::Kind::kCast,
-                        .dtype = carrier_of(dtype),
-                        .shape = value.shape,
-                        .operands = {value.index},
-                        .rounding = rounds ? std::optional(dtype) : std::nullopt});
+  return add_without_repeats({.kind = Term::Kind::kCast,
+                              .dtype = carrier_of(dtype),
+                              .shape = value.shape,
+                              .operands = {value.index},
+                              .rounding = rounds ? std::optional(dtype) : std::nullopt});
 }
 
 Value TermGraph::copy(const Value& value) {
@@ -155,7 +172,7 @@ Value TermGraph::apply(Pointwise mode, DType result, const std::vector<Value>& a
     scalars[term.operands.size()] = term_of(argument).bits.data();
     term.operands.push_back(argument.index);
   }
-  if (!all_scalars) return add_pointwise(std::move(term));
+  if (!all_scalars) return add_without_repeats(std::move(term));
   Bits bits = {};
   pointwise_loop(mode, term_of(arguments.back()).dtype)(scalars.data(), bits.data(), 1);
   return scalar(bits.data(), result, term.shape);
@@ -165,12 +182,12 @@ Value TermGraph::fold(Fold fold, Dims shape, Dims folded, std::vector<Access> fa
   const DType dtype = terms[factors[0].buffer].dtype;
   if (is_empty(folded)) return filled(fold == Fold::kProduct ? 1 : 0, dtype, std::move(shape));
   if (factors.size() == 1 && volume(folded) == 1) return {std::move(shape), std::move(factors[0])};
-  return add({.kind = Term::Kind::kFold,
-              .dtype = dtype,
-              .shape = std::move(shape),
-              .operands = std::move(factors),
-              .fold = fold,
-              .folded = std::move(folded)});
+  return add_without_repeats({.kind = Term::Kind::kFold,
+                              .dtype = dtype,
+                              .shape = std::move(shape),
+                              .operands = std::move(factors),
+                              .fold = fold,
+                              .folded = std::move(folded)});
 }
 
 Value TermGraph::reshape(const Value& value, const Dims& shape) {
@@ -206,6 +223,27 @@ Value TermGraph::assemble(Dims shape, const std::vector<Value>& parts, std::vect
   }
   if (term.pieces.size() == 1) return {std::move(term.shape), std::move(term.operands[0])};
   return add(std::move(term));
+}
+
+std::optional<Value> TermGraph::add_patch(const Value& total, const Value& part) {
+  constexpr double kLargestShare = 0.25;
+  const Term& patched = term_of(part);
+  if (patched.kind != Term::Kind::kPieces || !patched.overlapping || part.shape != patched.shape ||
+      part.index != identity_access(part.index.buffer, part.shape))
+    return std::nullopt;
+  const Term& background = terms[patched.operands[0].buffer];
+  const Piece patch = patched.pieces[1];
+  if (background.kind != Term::Kind::kScalar || background.bits != Bits{} ||
+      volume(patch.shape) > kLargestShare * volume(part.shape))
+    return std::nullopt;
+  const DType dtype = patched.dtype;
+  const Value update = {patch.shape, patched.operands[1]};
+  // Adding 0 turns -0 into 0. An earlier patch has seen to that.
+  const Value rest = term_of(total).kind == Term::Kind::kPieces
+                         ? total
+                         : apply(Pointwise::kAdd, dtype, {total, filled(0, dtype, total.shape)});
+  const Value sum = apply(Pointwise::kAdd, dtype, {view(rest, patch.shape, patch.place), update});
+  return assemble(part.shape, {rest, sum}, {identity_access(0, part.shape), patch.place}, true);
 }
 
 Value TermGraph::call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape) {

@@ -28,7 +28,7 @@ struct Term {
   DType dtype = DType::kFloat32;  // Never a half type.
   Dims shape;
   std::vector<Access> operands;  // Of earlier terms.
-  bool stored = false;           // It must be a statement of its own.
+  bool stored = false;           // Op by op, it is a statement of its own.
 
   int buffer = 0;                     // kBuffer.
   std::array<uint64_t, 2> bits = {};  // kScalar.
@@ -43,6 +43,9 @@ struct Term {
   OpPtr op;                  // kCall, whose pieces have its operands' shapes.
 
   bool is_pointwise() const { return kind == Kind::kCast || kind == Kind::kApply; }
+  double fold_operations() const;
+  // Whether a fold takes the same values again and again, along an axis that moves no operand.
+  bool repeats_itself() const;
 };
 
 // The values that give each element of `shape` from `index`, whose dimensions are value's axes.
@@ -77,11 +80,13 @@ class TermGraph {
   Value assemble(Dims shape, const std::vector<Value>& parts, std::vector<Access> places,
                  bool overlapping);
 
+  // `total + part`, by writing only where `part` is not zero. Nothing unless that is a small patch.
+  std::optional<Value> add_patch(const Value& total, const Value& part);
   Value call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape);
 
  private:
   Value add(Term term);
-  Value add_pointwise(Term term);
+  Value add_without_repeats(Term term);
   Value scalar(const void* bytes, DType dtype, Dims shape);
   bool holds_only(const Term& term, DType half) const;
 };

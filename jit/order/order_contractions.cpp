@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "jit/ir/indexing.h"
+#include "jit/ir/live_bytes.h"
 #include "jit/order/order.h"
 #include "jit/order/requested_path.h"
 #include "jit/order/shared_products.h"
@@ -41,9 +42,38 @@ PathProblem problem_of(const Statement& statement, const Costs& costs) {
   return problem;
 }
 
-ContractionPath choose_path(const PathProblem& problem, Choices& choices) {
-  if (!choices.exploring()) return find_path(problem);
-  std::vector<ContractionPath> paths = find_paths(problem, kPathsOffered);
+double largest_intermediate(const PathCost& cost) {
+  double elements = 0;
+  for (size_t i = 0; i + 1 < cost.steps.size(); ++i)
+    elements = std::max(elements, cost.steps[i].elements);
+  return elements;
+}
+
+// The search goes by time alone, and is not exhaustive. The order that the graph states stays
+// unless the one found is faster, in not much more arithmetic and memory.
+void keep_written_if_better(const PathProblem& problem, const ContractionPath& written,
+                            ContractionPath& found) {
+  constexpr double kFactor = 2;
+  if (written.empty()) return;
+  ContractionPath stated = in_pairs(problem, written);
+  const PathCost ours = cost_of(problem, found);
+  const PathCost theirs = cost_of(problem, stated);
+  const auto item_bytes = static_cast<double>(item_size(problem.dtype));
+  if (ours.seconds > 1.05 * theirs.seconds || ours.flops > kFactor * theirs.flops ||
+      item_bytes * largest_intermediate(ours) >
+          memory_allowed(item_bytes * largest_intermediate(theirs), kFactor))
+    found = std::move(stated);
+}
+
+ContractionPath choose_path(const PathProblem& problem, const ContractionPath& written,
+                            Choices& choices) {
+  std::vector<ContractionPath> paths;
+  if (choices.exploring()) {
+    paths = find_paths(problem, kPathsOffered);
+  } else {
+    paths.push_back(find_path(problem));
+  }
+  keep_written_if_better(problem, written, paths[0]);
   if (paths.size() == 1) return std::move(paths[0]);
   const double seconds = cost_of(problem, paths[0]).seconds;
   return std::move(paths[choices.pick(static_cast<int>(paths.size()), seconds)]);
@@ -156,7 +186,7 @@ void order_contractions(Program& program, const PlanRequest& request, const Cost
     const PathProblem problem = problem_of(statement, costs);
     const ContractionPath path =
         request.path ? follow_requested_path(program, statement, problem, *request.path)
-                     : choose_path(problem, choices);
+                     : choose_path(problem, statement.written_path, choices);
     splitter.split(std::move(statement), problem, path);
   }
 }

@@ -1,6 +1,7 @@
 #include "jit/order/requested_path.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "jit/order/walker.h"
@@ -57,6 +58,24 @@ int join(const PathProblem& problem, Members members, const std::vector<int>& ke
   return members.values.back();
 }
 
+// `requested` is a path for `over_inputs`, whose operands are the problem's by `value_of`.
+ContractionPath follow(const PathProblem& problem, const PathProblem& over_inputs,
+                       const ContractionPath& requested, std::vector<int> value_of, Members last) {
+  ContractionPath path;
+  PathWalker walker(over_inputs);
+  for (const std::vector<int>& step : requested) {
+    Members members;
+    for (const int value : step) {
+      if (walker.is_unused(value)) members.add(value_of[value], walker.labels(value));
+    }
+    value_of.push_back(join(problem, std::move(members), walker.take(step).labels, path));
+  }
+  walker.finish();
+  last.add(value_of.back(), walker.labels(static_cast<int>(value_of.size()) - 1));
+  join(problem, std::move(last), problem.output, path);
+  return path;
+}
+
 int input_read_by(const Program& program, const Formula& factor) {
   if (factor.inputs.size() != 1) return kAbsent;
   const Buffer& buffer = program.buffers[factor.inputs[0].buffer];
@@ -85,19 +104,13 @@ ContractionPath follow_requested_path(const Program& program, const Statement& s
     }
   }
 
-  ContractionPath path;
-  PathWalker walker(over_inputs);
-  for (const std::vector<int>& step : requested) {
-    Members members;
-    for (const int value : step) {
-      if (walker.is_unused(value)) members.add(value_of[value], walker.labels(value));
-    }
-    value_of.push_back(join(problem, std::move(members), walker.take(step).labels, path));
-  }
-  walker.finish();
-  last.add(value_of.back(), walker.labels(static_cast<int>(value_of.size()) - 1));
-  join(problem, std::move(last), problem.output, path);
-  return path;
+  return follow(problem, over_inputs, requested, std::move(value_of), std::move(last));
+}
+
+ContractionPath in_pairs(const PathProblem& problem, const ContractionPath& requested) {
+  std::vector<int> values(problem.operands.size());
+  std::iota(values.begin(), values.end(), 0);
+  return follow(problem, problem, requested, std::move(values), {});
 }
 
 }  // namespace einjit::jit

@@ -10,4 +10,7 @@ namespace einjit::jit {
 ContractionPath follow_requested_path(const Program& program, const Statement& statement,
                                       const PathProblem& problem, const ContractionPath& requested);
 
+// The same for a path over the problem's own operands.
+ContractionPath in_pairs(const PathProblem& problem, const ContractionPath& requested);
+
 }  // namespace einjit::jit

@@ -22,6 +22,8 @@ constexpr double kLeastCyclesToSearch = 3e5;
 constexpr double kLeastCyclesToReorder = 1.5e6;
 constexpr double kTaskCycles = 2e4;
 constexpr size_t kOrdersScheduled = 3;
+// Among more, one operand's layout decides little, and trying each would take quadratic time.
+constexpr size_t kMostReads = 16;
 
 using Order = std::vector<int>;
 
@@ -179,6 +181,12 @@ class LayoutChooser {
     double least = 0;
     bool has_product = false;
     for (const int statement : statements) {
+      size_t reads = 0;
+      for (const Formula& factor : program_.statement(statement).factors)
+        reads += factor.inputs.size();
+      if (const auto& epilogue = program_.statement(statement).epilogue)
+        reads += epilogue->inputs.size();
+      if (reads > kMostReads) return false;
       const Task task = task_of(statement);
       least += least_cycles(task);
       has_product = has_product || task.factors.size() == 2;
