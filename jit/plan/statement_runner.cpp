@@ -96,7 +96,7 @@ class SplitRunner final : public Runner {
     task.factors = {std::move(shares)};
     simplify_axes(task);
     Effort effort(0);
-    const Schedule adding = find_schedules(task, {}, effort).front();
+    const Schedule adding = find_schedules(task, {.threads = schedule.threads}, effort).front();
     total_cycles_ = adding.cycles * adding.threads;
     return {task, adding, 0};
   }

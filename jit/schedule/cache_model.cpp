@@ -118,9 +118,12 @@ CacheModel::Estimate CacheModel::share_out(const CacheTile& tile, double compute
   shape.cycles =
       (shape.cycles / tasks * (std::ceil(tasks / threads_) + costs_.straggler_tasks) * unevenness) +
       costs_.fork_cycles;
-  if (shape.splits > 1)
-    shape.cycles += costs_.call_cycles + (partial_bytes() * static_cast<double>(shape.splits) /
-                                          costs_.far_bytes_per_cycle);
+  if (shape.splits == 1) return shape;
+  const double adding =
+      partial_bytes() * static_cast<double>(shape.splits) / costs_.far_bytes_per_cycle;
+  // They come from other cores' caches, at about half the speed.
+  const int adders = std::max(1, target_.threads_worth(adding, threads_) / 2);
+  shape.cycles += costs_.call_cycles + (adding / adders) + (adders > 1 ? costs_.fork_cycles : 0);
   return shape;
 }
 

@@ -50,7 +50,9 @@ Planning Planning::roughly() const {
 }
 
 double Planning::allowance(double cycles) const {
-  const double stake = cycles * resources.repeats / resources.threads;
+  // Sharing work out well among many threads takes a longer search than the run's time suggests.
+  const double threads = std::min<double>(resources.threads, std::sqrt(2.0 * resources.threads));
+  const double stake = cycles * resources.repeats / threads;
   // A long run is usually one of many, and beside it the planning is hardly felt.
   return (6e4 * std::min(1.0, 32 * care)) +
          (care * std::min(3e4 + (stake * std::clamp(stake / 4e6, 0.1, 0.7)), 6e7));

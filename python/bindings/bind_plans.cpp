@@ -80,10 +80,11 @@ PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
 // Plans outside the cache: for a named target or for this machine, with some costs replaced.
 PlanHandle plan_for_target(const GraphHandle& graph, const py::tuple& objects,
                            const std::optional<std::string>& name, int cores,
-                           const std::map<std::string, double>& costs) {
+                           const std::map<std::string, double>& costs, bool avx2) {
   if (cores < 1) throw ValueError("a target has at least one core");
   jit::Target target = name ? jit::named_target(*name) : jit::host_target(cores);
   target.cores = cores;
+  if (avx2) target.isa = std::min(target.isa, jit::Isa::kAvx2);
   for (const auto& [key, value] : costs) {
     const auto field = std::ranges::find(jit::cost_fields(), key, &jit::CostField::name);
     if (field == jit::cost_fields().end()) throw ValueError(concat("there is no cost '", key, "'"));
@@ -207,7 +208,7 @@ void bind_plans(py::module_& module) {
              "precision"_a = py::none(), "memory_limit"_a = py::none());
   module.def("plan_einsum", &plan_einsum);
   module.def("plan_for_target", &plan_for_target, "graph"_a, "operands"_a, "target"_a, "cores"_a,
-             "costs"_a);
+             "costs"_a, "avx2"_a);
   module.def("host_costs", &host_costs);
 }
 

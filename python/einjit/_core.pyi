@@ -140,6 +140,7 @@ def plan_for_target(
     target: str | None,
     cores: int,
     costs: dict[str, float],
+    avx2: bool,
 ) -> Plan:
     """Plans outside the cache: for a named target or this machine, with some costs replaced."""
 
