@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import einjit
-from benchmarks import einsum, fusion, new_sizes, report
+from benchmarks import einsum, fit_costs, fusion, many_cores, new_sizes, report
 from benchmarks.fusion_cases import CASES
+from benchmarks.on_paper import all_jobs
 from einjit._bench import peers
 from einjit._bench.problem import Problem, random_array
 from einjit._bench.race import WRONG, Judge
@@ -38,6 +39,40 @@ def test_einsum_benchmark_saves_results_that_the_report_reads(tmp_path, capsys):
 def test_fusion_benchmark_runs(capsys):
     assert fusion.main(["--name", "distance-sum", "--contenders", "einjit"]) == 0
     assert "| distance-sum " in capsys.readouterr().out
+
+
+def test_no_benchmark_plan_leaves_most_of_many_cores_idle():
+    for job in all_jobs():
+        for target, cores in many_cores.MACHINES.items():
+            assert many_cores.shares_of(job.plan(cores, target), cores).busy > 0.5, job.name
+
+
+def test_the_many_cores_report_has_a_row_for_each_machine(capsys):
+    assert many_cores.main(["--name", "^softmax"]) == 0
+    assert capsys.readouterr().out.count("| softmax ") == 2
+
+
+def test_a_refit_rewrites_one_column_of_the_table_that_the_build_reads():
+    column, costs = einjit._core.host_costs()
+    table = fit_costs.TABLE.read_text()
+    assert fit_costs.with_column(table, column, {}) == table
+    lines = fit_costs.with_column(table, "amd", {"call_cycles": 62.5}).splitlines()
+    (changed,) = set(lines) - set(table.splitlines())
+    assert changed.split()[:2] == ["COST(call_cycles,", "50,"] and changed.endswith(" 62.5)")
+    assert table.count("\nCOST(") == len(costs)
+
+
+def test_a_refit_follows_a_gain_and_ignores_noise():
+    class Simulated:
+        def __init__(self, seed):
+            self.noise = np.random.default_rng(seed)
+
+        def log_time(self, costs, samples):
+            return abs(np.log(costs["tile_cycles"] / 400)) + self.noise.normal(0, 0.02)
+
+    start = {"tile_cycles": 100, "call_cycles": 50}
+    fitted = fit_costs.fit([Simulated(seed) for seed in range(40)], start, list(start), 60)
+    assert fitted == {"tile_cycles": 410, "call_cycles": 50}
 
 
 def test_a_sweep_of_new_sizes_agrees_with_numpy():

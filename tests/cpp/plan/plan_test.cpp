@@ -50,10 +50,6 @@ class EinsumCall {
   PlanPtr plan(Choices choices = {}) const {
     return compile(*graph_, request, host_target(request.threads), choices);
   }
-  PlanPtr plan_on(const Target& target) const {
-    Choices choices;
-    return compile(*graph_, request, target, choices);
-  }
   PlanPtr cached_plan() const { return plan_for(graph_, request); }
 
   Tensor result_of(const Plan& plan) const {
