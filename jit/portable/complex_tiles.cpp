@@ -10,7 +10,7 @@ constexpr auto kTiles = tile_set<Lanes>(outer_tile<Lanes, TileForm::kBroadcast, 
 
 }  // namespace
 
-std::span<const Tile> complex_tiles(DType dtype) {
+std::span<const TileRoutine> complex_tiles(DType dtype) {
   if (dtype == DType::kComplex64) return kTiles<ComplexLanes<float>>;
   return kTiles<ComplexLanes<double>>;
 }

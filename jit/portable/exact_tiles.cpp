@@ -8,7 +8,7 @@ constexpr auto kTiles = tile_set<Lanes>();
 
 }  // namespace
 
-std::span<const Tile> exact_tiles(DType dtype) {
+std::span<const TileRoutine> exact_tiles(DType dtype) {
   if (dtype == DType::kBool) return kTiles<BoolLanes>;
   switch (item_size(dtype)) {
     case 1:

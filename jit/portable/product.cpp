@@ -19,14 +19,14 @@ constexpr int64_t kUsefulRows = 4;
 constexpr int64_t kShortDot = 8;
 constexpr int64_t kMaxTileBytes = 512;
 
-std::span<const Tile> tiles_of(DType dtype) {
+std::span<const TileRoutine> tiles_of(DType dtype) {
   if (is_complex(dtype)) return complex_tiles(dtype);
   return is_inexact(dtype) ? real_tiles(dtype) : exact_tiles(dtype);
 }
 
 // Equal tiles side by side, from `first_column` on.
 struct Strip {
-  const Tile* tile;
+  const TileRoutine* tile;
   int64_t first_column;
   int64_t repeats;
   int64_t skipped;
@@ -40,9 +40,10 @@ struct Band {
 };
 
 template <class Size>
-const Tile* largest(std::span<const Tile> tiles, TileForm form, const Size& size_if_fitting) {
-  const Tile* best = nullptr;
-  for (const Tile& tile : tiles) {
+const TileRoutine* largest(std::span<const TileRoutine> tiles, TileForm form,
+                           const Size& size_if_fitting) {
+  const TileRoutine* best = nullptr;
+  for (const TileRoutine& tile : tiles) {
     if (tile.form == form && size_if_fitting(tile) > (best ? size_if_fitting(*best) : 0)) {
       best = &tile;
     }
@@ -50,42 +51,42 @@ const Tile* largest(std::span<const Tile> tiles, TileForm form, const Size& size
   return best;
 }
 
-int64_t lanes_of(std::span<const Tile> tiles) {
+int64_t lanes_of(std::span<const TileRoutine> tiles) {
   int lanes = 0;
-  for (const Tile& tile : tiles) {
+  for (const TileRoutine& tile : tiles) {
     if (tile.form == TileForm::kBatch && (lanes == 0 || tile.columns < lanes)) lanes = tile.columns;
   }
   return lanes;
 }
 
 // A remainder narrower than a vector is covered by one that reaches back over finished columns.
-std::vector<Strip> cover_columns(std::span<const Tile> tiles, TileForm form, int height,
+std::vector<Strip> cover_columns(std::span<const TileRoutine> tiles, TileForm form, int height,
                                  int64_t columns) {
   const auto widest_within = [&](int64_t room) {
-    return largest(tiles, form, [&](const Tile& tile) {
+    return largest(tiles, form, [&](const TileRoutine& tile) {
       return tile.rows == height && tile.columns <= room ? tile.columns : 0;
     });
   };
   std::vector<Strip> strips;
   int64_t done = 0;
-  while (const Tile* tile = widest_within(columns - done)) {
+  while (const TileRoutine* tile = widest_within(columns - done)) {
     strips.push_back({tile, done, (columns - done) / tile->columns, 0});
     done += strips.back().repeats * tile->columns;
   }
   if (done < columns) {
-    const Tile* tile = widest_within(lanes_of(tiles));
+    const TileRoutine* tile = widest_within(lanes_of(tiles));
     strips.push_back({tile, columns - tile->columns, 1, tile->columns - (columns - done)});
   }
   return strips;
 }
 
-std::vector<Band> cover(std::span<const Tile> tiles, TileForm form, const TileLoops& loops) {
+std::vector<Band> cover(std::span<const TileRoutine> tiles, TileForm form, const TileLoops& loops) {
   std::vector<Band> bands;
   for (int64_t done = 0; done < loops.rows.extent; done = bands.back().end_row) {
     const int64_t room = loops.rows.extent - done;
     // Two tiles of four rows keep more sums going than one of six and one of two.
     const int64_t tallest = room == 2 * kUsefulRows ? kUsefulRows : room;
-    const int height = largest(tiles, form, [tallest](const Tile& tile) {
+    const int height = largest(tiles, form, [tallest](const TileRoutine& tile) {
                          return tile.rows <= tallest ? tile.rows : 0;
                        })->rows;
     bands.push_back({done, done + room / height * height,
@@ -145,7 +146,7 @@ class ProductKernel final : public Kernel {
         right_(factors.second),
         output_(static_cast<int>(nest.inputs.size())),
         outer_(product_loops(nest, vector_axis)) {
-    const std::span<const Tile> tiles = tiles_of(nest.output.dtype);
+    const std::span<const TileRoutine> tiles = tiles_of(nest.output.dtype);
     const TileForm form = choose_tile_loops(item_size(nest.output.dtype), lanes_of(tiles));
     std::ranges::stable_partition(outer_, [](const NestLoop& loop) { return !loop.folds(); });
     bands_ = cover(tiles, form, loops_);
@@ -218,7 +219,7 @@ class ProductKernel final : public Kernel {
   }
 
   // Leaves one tile's sums in `sums`, densely.
-  void sum_pieces(const Tile& tile, const char* left, const char* right, char* sums) const {
+  void sum_pieces(const TileRoutine& tile, const char* left, const char* right, char* sums) const {
     TileLoops piece = loops_;
     piece.columns.output = pieces_.item_bytes;
     piece.rows.output = tile.columns * pieces_.item_bytes;
@@ -239,7 +240,7 @@ class ProductKernel final : public Kernel {
                  });
   }
 
-  void run_in_pieces(const Tile& tile, const TileCall& call) const {
+  void run_in_pieces(const TileRoutine& tile, const TileCall& call) const {
     const int64_t bytes = pieces_.item_bytes;
     const TileLoop& columns = loops_.columns;
     alignas(16) char sums[kMaxTileBytes];

@@ -15,7 +15,7 @@ constexpr auto kTiles = tile_set<Lanes>(
 
 }  // namespace
 
-std::span<const Tile> real_tiles(DType dtype) {
+std::span<const TileRoutine> real_tiles(DType dtype) {
   if (dtype == DType::kFloat32) return kTiles<RealLanes<float>>;
   return kTiles<RealLanes<double>>;
 }

@@ -187,13 +187,13 @@ struct DotTile {
 };
 
 template <class Lanes, TileForm kForm, int kRows, int kVectors>
-constexpr Tile outer_tile() {
+constexpr TileRoutine outer_tile() {
   using Code = OuterTile<Lanes, kForm, kRows, kVectors>;
   return {kForm, kRows, Code::kColumns, Code::run};
 }
 
 template <class Lanes, int kRows, int kColumns>
-constexpr Tile dot_tile() {
+constexpr TileRoutine dot_tile() {
   return {TileForm::kDot, kRows, kColumns, DotTile<Lanes, kRows, kColumns>::run};
 }
 

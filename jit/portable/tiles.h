@@ -39,7 +39,7 @@ struct TileCall {
   bool accumulate;
 };
 
-struct Tile {
+struct TileRoutine {
   TileForm form;
   int rows;
   int columns;
@@ -48,8 +48,8 @@ struct Tile {
 
 // The tiles of a type. Every height of a form comes with the form's smallest width, and 1 is a
 // height.
-std::span<const Tile> real_tiles(DType dtype);
-std::span<const Tile> complex_tiles(DType dtype);
-std::span<const Tile> exact_tiles(DType dtype);
+std::span<const TileRoutine> real_tiles(DType dtype);
+std::span<const TileRoutine> complex_tiles(DType dtype);
+std::span<const TileRoutine> exact_tiles(DType dtype);
 
 }  // namespace einjit::jit::portable

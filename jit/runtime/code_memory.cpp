@@ -15,13 +15,13 @@
 #include "jit/runtime/sync.h"
 
 // Each piece of code has whole pages, so that sealing one never touches another that may be
-// running. Free pages are sealed too, which keeps a region one mapping however it is divided. Only
+// running. Free pages are sealed too, which keeps a mapping one mapping however it is divided. Only
 // a short window of free pages is writable, and pieces are cut from its front: installing one then
 // costs a single system call.
 namespace einjit::jit {
 namespace {
 
-constexpr int64_t kRegionBytes = int64_t{4} << 20;
+constexpr int64_t kMappingBytes = int64_t{4} << 20;
 constexpr int64_t kWindowBytes = int64_t{64} << 10;
 constexpr int kWritable = PROT_READ | PROT_WRITE;
 constexpr int kSealed = PROT_READ | PROT_EXEC;
@@ -39,7 +39,7 @@ bool can_protect_as(int protection) {
   return allowed;
 }
 
-struct Region {
+struct Mapping {
   char* base = nullptr;
   std::vector<char> taken;  // Per page: holds code, or belongs to the window.
 
@@ -47,22 +47,22 @@ struct Region {
 };
 
 struct Run {
-  Region* region = nullptr;
+  Mapping* mapping = nullptr;
   int64_t first = 0;
   int64_t pages = 0;
 
-  char* address() const { return region->base + first * getpagesize(); }
+  char* address() const { return mapping->base + first * getpagesize(); }
   int64_t bytes() const { return pages * getpagesize(); }
   bool protect(int protection) const { return mprotect(address(), bytes(), protection) == 0; }
-  void mark(bool taken) const { std::fill_n(region->taken.begin() + first, pages, taken); }
+  void mark(bool taken) const { std::fill_n(mapping->taken.begin() + first, pages, taken); }
 };
 
 // The first run of at least `least` free pages at or after `from`, cut to `most`.
-Run find_free(Region& region, int64_t from, int64_t least, int64_t most) {
-  const auto begin = region.taken.begin();
-  const auto first = std::search_n(begin + from, region.taken.end(), least, 0);
-  const auto end = std::find(first, first + std::min(most, region.taken.end() - first), 1);
-  return {&region, first - begin, end - first};
+Run find_free(Mapping& mapping, int64_t from, int64_t least, int64_t most) {
+  const auto begin = mapping.taken.begin();
+  const auto first = std::search_n(begin + from, mapping.taken.end(), least, 0);
+  const auto end = std::find(first, first + std::min(most, mapping.taken.end() - first), 1);
+  return {&mapping, first - begin, end - first};
 }
 
 // Guarded by LockName::kCode. A failure gives an empty run, and leaves its cause in errno.
@@ -71,7 +71,7 @@ class CodePages {
   Run install(std::span<const uint8_t> code) {
     const int64_t pages = code_footprint(std::ssize(code)) / getpagesize();
     if (window_.pages < pages && !move_window(pages)) return {};
-    const Run piece{window_.region, window_.first, pages};
+    const Run piece{window_.mapping, window_.first, pages};
     std::memcpy(piece.address(), code.data(), code.size());
     __builtin___clear_cache(piece.address(), piece.address() + code.size());
     if (!piece.protect(kSealed)) return {};
@@ -81,13 +81,13 @@ class CodePages {
   }
 
   void trim() {
-    std::erase_if(regions_, [this](const Region& region) {
-      if (&region == window_.region || std::ranges::count(region.taken, 1) > 0) return false;
-      return munmap(region.base, region.pages() * getpagesize()) == 0;
+    std::erase_if(mappings_, [this](const Mapping& mapping) {
+      if (&mapping == window_.mapping || std::ranges::count(mapping.taken, 1) > 0) return false;
+      return munmap(mapping.base, mapping.pages() * getpagesize()) == 0;
     });
-    for (Region& region : regions_) {
-      for (Run run = find_free(region, 0, 1, region.pages()); run.pages > 0;
-           run = find_free(region, run.first + run.pages, 1, region.pages())) {
+    for (Mapping& mapping : mappings_) {
+      for (Run run = find_free(mapping, 0, 1, mapping.pages()); run.pages > 0;
+           run = find_free(mapping, run.first + run.pages, 1, mapping.pages())) {
         madvise(run.address(), run.bytes(), MADV_DONTNEED);
       }
     }
@@ -112,23 +112,23 @@ class CodePages {
 
   // A whole window where there is one; else scraps, if they are too many to leave idle.
   Run find_room(int64_t least, int64_t most) {
-    for (Region& region : regions_) {
-      if (const Run run = find_free(region, 0, most, most); run.pages > 0) return run;
+    for (Mapping& mapping : mappings_) {
+      if (const Run run = find_free(mapping, 0, most, most); run.pages > 0) return run;
     }
-    for (Region& region : regions_) {
-      if (std::ranges::count(region.taken, 0) < region.pages() / 8) continue;
-      if (const Run run = find_free(region, 0, least, most); run.pages > 0) return run;
+    for (Mapping& mapping : mappings_) {
+      if (std::ranges::count(mapping.taken, 0) < mapping.pages() / 8) continue;
+      if (const Run run = find_free(mapping, 0, least, most); run.pages > 0) return run;
     }
-    const int64_t bytes = std::max(kRegionBytes, most * getpagesize());
-    Region& region =
-        regions_.emplace_back(Region{nullptr, std::vector<char>(bytes / getpagesize())});
-    region.base = map_pages(bytes, kSealed);
-    if (region.base) return {&region, 0, most};
-    regions_.pop_back();
+    const int64_t bytes = std::max(kMappingBytes, most * getpagesize());
+    Mapping& mapping =
+        mappings_.emplace_back(Mapping{nullptr, std::vector<char>(bytes / getpagesize())});
+    mapping.base = map_pages(bytes, kSealed);
+    if (mapping.base) return {&mapping, 0, most};
+    mappings_.pop_back();
     return {};
   }
 
-  std::list<Region> regions_;
+  std::list<Mapping> mappings_;
   Run window_;
 };
 
