@@ -23,7 +23,7 @@ Program lower_as_written(const Graph& graph, const PlanRequest& request, const C
   Program program = fuse_terms(std::move(terms), fusion, costs);
   if (fusion == Fusion::kBounded) write_in_place(program);
   refine_temporaries(program);
-  narrow_masks(program);
+  narrow_masks(program, !request.memory_limit);
   drop_unused_buffers(program);
   for_each_statement(program, [&](Statement& each) { pad_starts(each, program.buffers); });
   return program;

@@ -61,7 +61,7 @@ bool is_exact(Range range, DType integer, DType real) {
 
 class Narrower {
  public:
-  explicit Narrower(std::vector<Buffer>& buffers) : buffers_(buffers) {}
+  Narrower(std::vector<Buffer>& buffers, bool may_copy) : buffers_(buffers), may_copy_(may_copy) {}
 
   void narrow(Formula& formula) {
     const auto is_integral = [&](const ExprNode& node) {
@@ -81,7 +81,7 @@ class Narrower {
     if (node.kind != ExprNode::Kind::kLoad || node.args[0] == formula.inputs.size()) return nullptr;
     const Buffer& buffer = buffers_[formula.inputs[node.args[0]].buffer];
     const bool matches = buffer.role == Buffer::Role::kConstant && is_integer(buffer.layout.dtype);
-    return matches ? &buffer : nullptr;
+    return matches && (may_copy_ || buffer.is_index) ? &buffer : nullptr;
   }
 
   std::optional<Range> integer_range(const Formula& formula, const ExprNode& node,
@@ -162,13 +162,14 @@ class Narrower {
   }
 
   std::vector<Buffer>& buffers_;
+  bool may_copy_;
   std::map<std::pair<int, DType>, int> converted_;
 };
 
 }  // namespace
 
-void narrow_masks(Program& program) {
-  Narrower narrower(program.buffers);
+void narrow_masks(Program& program, bool may_copy) {
+  Narrower narrower(program.buffers, may_copy);
   for_each_statement(program, [&](Statement& statement) {
     for (Formula& factor : statement.factors) narrower.narrow(factor);
     if (statement.epilogue) narrower.narrow(*statement.epilogue);

@@ -43,6 +43,7 @@ void write_in_place(Program& program);
 void refine_temporaries(Program& program);
 
 // Restates integer arithmetic on small constants in the float type of the formula around it.
-void narrow_masks(Program& program);
+// Without `may_copy`, only on indices, since other constants must be converted beforehand.
+void narrow_masks(Program& program, bool may_copy);
 
 }  // namespace einjit::jit

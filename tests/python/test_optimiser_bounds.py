@@ -163,6 +163,7 @@ def test_constants_that_planning_converts_count_as_intermediates():
         return (f("where", f("<", c(table, "int32"), c(3, "int32")), inputs[0], c(0)),), (True,)
 
     assert einjit.explain(masked, table.shape).peak_bytes >= 4 * table.size
+    assert einjit.explain(masked, table.shape, memory_limit=10**5).peak_bytes <= 10**5
 
 
 # Each takes a square matrix, an earlier one and a number, and gives a matrix of the same shape.
