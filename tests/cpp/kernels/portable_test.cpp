@@ -35,6 +35,18 @@ TEST_P(PortableProduct, EveryHeightWithTails) {
   }
 }
 
+TEST_P(PortableProduct, SumsOfSeveralPieces) {
+  Random random(5);
+  const DType dtype = GetParam();
+  ASSERT_TRUE(portable_computes(matrix_product(dtype, 2, 5, 2100, false), random, 1));
+  ASSERT_TRUE(portable_computes(matrix_product(dtype, 5, 1, 2101, true), random, 2));
+  for (int trial = 0; trial < 8; ++trial) {
+    const Nest nest = random_nest(random, product_body(dtype), {dtype, dtype}, dtype, {3, 5, 7, 33},
+                                  {one_in(random, 2)});
+    ASSERT_TRUE(portable_computes(nest, random));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Types, PortableProduct,
                          ::testing::Values(DType::kBool, DType::kInt8, DType::kUInt16,
                                            DType::kInt32, DType::kInt64, DType::kFloat32,
@@ -81,6 +93,18 @@ TEST(Portable, FoldsAlongAnyAxes) {
     nest.fold = static_cast<Fold>(between(random, 0, 3));
     ASSERT_TRUE(portable_computes(nest, random));
   }
+}
+
+TEST(Portable, SumsMoreBlocksThanOneRun) {
+  Random random(6);
+  Expr body;
+  body.load(0, DType::kInt64);
+  // Rows that overlap keep the operand small, and its loops from merging.
+  const Nest nest{{300, 2, 257},
+                  {{DType::kInt64, false, {24, 8, 8}}},
+                  {DType::kInt64, false, {0, 257 * 8, 8}},
+                  body};
+  ASSERT_TRUE(portable_computes(nest, random));
 }
 
 // where(a < b, half(a * 2), c), with every kind of node.

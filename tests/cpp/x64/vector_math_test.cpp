@@ -32,6 +32,13 @@ constexpr Function kFunctions[] = {
     {kErf, erfl},
     {kSin, sinl},
     {kCos, cosl},
+    {kLog2, log2l},
+    {kLog10, log10l},
+    {kCbrt, cbrtl},
+    {kSinh, sinhl},
+    {kCosh, coshl},
+    {kGaussian,
+     [](Exact x) { return expl(-x * x) * (1 - (std::abs(x) < 99 ? fmal(x, x, -x * x) : 0)); }},
     {kRsqrt, [](Exact x) { return 1 / sqrtl(x); }},
     {kSigmoid, [](Exact x) { return 1 / (1 + expl(-x)); }},
 };
