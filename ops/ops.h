@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "ops/make.h"
-#include "ops/primitives/add_axis.h"
 #include "ops/primitives/broadcast.h"
 #include "ops/primitives/concat.h"
 #include "ops/primitives/constant.h"
@@ -18,12 +17,12 @@
 #include "ops/primitives/iota.h"
 #include "ops/primitives/matrix_mul.h"
 #include "ops/primitives/reduce.h"
-#include "ops/primitives/remove_axis.h"
 #include "ops/primitives/reshape.h"
 #include "ops/primitives/set_subtensor.h"
 #include "ops/primitives/stop_gradient.h"
 #include "ops/primitives/subtensor.h"
 #include "ops/primitives/type_cvt.h"
+#include "ops/primitives/unit_axes.h"
 
 // Every op. Each is a struct of parameters with its rules, as ops/rules.h describes.
 // clang-format off

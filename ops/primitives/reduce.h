@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/primitives/remove_axis.h"
 #include "ops/primitives/reshape.h"
+#include "ops/primitives/unit_axes.h"
 #include "ops/rules.h"
 
 namespace einjit::ops {

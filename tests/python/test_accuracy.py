@@ -13,15 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import einjit
 from einjit import subgraph_fn
-
-COMPARISONS = {
-    "<": np.less,
-    "<=": np.less_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-    ">=": np.greater_equal,
-    ">": np.greater,
-}
+from einjit._trace import formulas
 
 
 @pytest.fixture(scope="module", params=["avx512", "avx2", "portable"])
@@ -49,14 +41,14 @@ def test_long_sums_do_not_round_like_one_accumulator(measured):
     assert measured["sums"]["scaled float32 (10000,) C None"] < 3e-6
 
 
-@pytest.mark.parametrize("symbol", COMPARISONS)
+@pytest.mark.parametrize("name", formulas.COMPARISONS)
 @pytest.mark.parametrize("options", [{"interpret": True}, {"gopt_level": 0}, {"gopt_level": 2}])
-def test_signed_and_unsigned_integers_compare_exactly(symbol, options):
-    compare = COMPARISONS[symbol]
+def test_signed_and_unsigned_integers_compare_exactly(name, options):
+    compare, mode = getattr(np, name), formulas.COMPARISONS[name]
     signed = np.array([[-(2**63)], [-1], [0], [2**53], [2**53 + 1], [2**63 - 1]])
     unsigned = np.array([0, 2**53, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 1], "uint64")
     graph = subgraph_fn("Compare", "int64", "cpu", 2, **options)(
-        lambda inputs, f, c: ((f(symbol, *inputs),), (False,))
+        lambda inputs, f, c: ((f(mode, *inputs),), (False,))
     )
     for x, y in (signed, unsigned), (unsigned, signed), (signed.astype("int32"), unsigned):
         expected = compare(x.astype(object), y.astype(object))

@@ -5,8 +5,9 @@
 
 namespace einjit::ops {
 
-// Removes axes of extent 1, one after the other.
-struct RemoveAxis {
+// Adds or removes axes of extent 1, one after the other.
+template <bool kAdds>
+struct UnitAxes {
   std::vector<int> axis;
 
   void fields(Fields& field) { field("axis", axis); }
@@ -31,10 +32,14 @@ struct RemoveAxis {
   Dimshuffle as_shuffle(size_t rank) const {
     std::vector<int> pattern = all_axes(rank);
     for (const int each : axis) {
-      pattern.erase(pattern.begin() + normalize_axis(each, pattern.size()));
+      const auto place = pattern.begin() + normalize_axis(each, pattern.size() + (kAdds ? 1 : 0));
+      kAdds ? pattern.insert(place, -1) : pattern.erase(place);
     }
     return {pattern};
   }
 };
+
+using AddAxis = UnitAxes<true>;
+using RemoveAxis = UnitAxes<false>;
 
 }  // namespace einjit::ops
