@@ -60,13 +60,12 @@ PlanPtr compile(const Graph& graph, const PlanRequest& request, const Target& ta
   Program program = lower_graph(graph, request, target.costs);
   trace("lowering", program);
   const double naive_flops = flops_of(program);
-  const int lowered_buffers = static_cast<int>(program.buffers.size());
+
   order_contractions(program, request, target.costs, choices);
   trace("ordering", program);
   if (optimises && !request.path) {
-    inline_producers(program, lowered_buffers, target.costs);
     split_long_folds(program, target.l2_bytes);
-    trace("inlining and splitting", program);
+    trace("splitting folds", program);
   }
 
   const Planning planning = planning_for(program, request, target, choices);

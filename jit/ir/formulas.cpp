@@ -78,6 +78,15 @@ int FormulaBuilder::apply(Pointwise mode, DType dtype, int a, int b) {
       {.kind = ExprNode::Kind::kApply, .dtype = dtype, .mode = mode, .args = {a, b, -1, -1}});
 }
 
+int FormulaBuilder::append(const Formula& formula) {
+  std::vector<int> numbers;
+  for (const ExprNode& node : formula.expr.nodes) {
+    const bool loads = node.kind == ExprNode::Kind::kLoad;
+    numbers.push_back(loads ? load(formula.inputs[node.args[0]], node.dtype) : add(node, numbers));
+  }
+  return numbers.back();
+}
+
 Formula FormulaBuilder::finish(int root) const {
   Formula formula;
   std::vector<int> numbers(nodes_.size(), -1);

@@ -23,6 +23,9 @@ class FormulaBuilder {
   int add(ExprNode node, const std::vector<int>& numbers);
   int apply(Pointwise mode, DType dtype, int a, int b);
 
+  // All of a formula that has no folded value.
+  int append(const Formula& formula);
+
   // The nodes that `root` needs, in an order that keeps few values alive.
   Formula finish(int root) const;
 

@@ -2,8 +2,10 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/ir/formulas.h"
 #include "jit/ir/indexing.h"
 #include "jit/ir/live_bytes.h"
+#include "jit/ir/work.h"
 #include "jit/order/order.h"
 #include "jit/order/requested_path.h"
 #include "jit/order/shared_products.h"
@@ -112,10 +114,41 @@ void check_size(const JoinCost& result, DType dtype) {
                            ", which is too large to exist"));
 }
 
+// A value along a path: one factor, or a product of two with no sum that awaits its reader.
+struct Part {
+  std::vector<Formula> factors;
+  JoinCost join;
+};
+
+bool is_worth_inlining(const Part& product, const JoinCost& reader, bool has_partner,
+                       const Costs& costs) {
+  // Keeps ordering linear on a long chain of products.
+  constexpr size_t kMaxNodes = 256;
+  // A factor this much smaller than its partner costs nothing to store, and plain loads are the
+  // fastest factors.
+  constexpr double kNegligibleShare = 1.0 / 16;
+  size_t nodes = 1;
+  double weight = 1;
+  for (const Formula& factor : product.factors) {
+    nodes += factor.expr.nodes.size();
+    for (const ExprNode& node : factor.expr.nodes) {
+      if (node.kind == ExprNode::Kind::kLoad) weight += kLoadWeight;
+      if (node.kind == ExprNode::Kind::kApply) weight += weight_of(node.mode, costs);
+    }
+  }
+  const double size = product.join.elements;
+  // A contraction packs its factors, and so evaluates each at its own points alone.
+  const bool is_packed = has_partner && reader.points > reader.elements &&
+                         size >= kNegligibleShare * reader.largest_read;
+  return nodes <= kMaxNodes &&
+         (is_packed || is_cheaper_to_repeat(weight, size, reader.points, costs));
+}
+
 // Writes a program's statements anew.
 class Splitter {
  public:
-  explicit Splitter(Program& program) : program_(program), shared_(program) {}
+  Splitter(Program& program, bool inlines)
+      : program_(program), shared_(program), inlines_(inlines) {}
 
   void append(Statement statement) {
     shared_.remember(statement, program_.buffers[statement.output.buffer]);
@@ -124,22 +157,46 @@ class Splitter {
 
   void split(Statement whole, const PathProblem& problem, const ContractionPath& path) {
     PathWalker walker(problem);
-    std::vector<Formula> values = std::move(whole.factors);
+    std::vector<Part> parts;
+    parts.reserve(whole.factors.size() + path.size());
+    for (Formula& factor : whole.factors) parts.emplace_back().factors.push_back(std::move(factor));
     for (const std::vector<int>& members : path) {
-      Statement step;
-      for (const int value : members) step.factors.push_back(std::move(values[value]));
-      if (&members != &path.back()) {
-        values.push_back(intermediate(std::move(step), walker.take(members), problem.extents));
-        continue;
+      JoinCost join = walker.take(members);
+      Part next;
+      for (const int member : members) {
+        Part part = std::move(parts[member]);
+        if (part.factors.size() == 1) {
+          next.factors.push_back(std::move(part.factors[0]));
+        } else if (is_worth_inlining(part, join, members.size() > 1, *problem.costs)) {
+          next.factors.push_back(product_of(part.factors));
+        } else {
+          next.factors.push_back(
+              intermediate({.factors = std::move(part.factors)}, part.join, problem.extents));
+        }
       }
-      step.epilogue = std::exchange(whole.epilogue, std::nullopt);
-      step.output = whole.output;
-      narrow_axes(step, problem.extents, idle_axes(problem));
-      append(std::move(step));
+      if (&members == &path.back()) {
+        whole.factors = std::move(next.factors);
+      } else if (inlines_ && join.points == join.elements) {
+        next.join = std::move(join);
+        parts.push_back(std::move(next));
+      } else {
+        parts.push_back(
+            {{intermediate({.factors = std::move(next.factors)}, join, problem.extents)}});
+      }
     }
+    whole.written_path.clear();
+    narrow_axes(whole, problem.extents, idle_axes(problem));
+    append(std::move(whole));
   }
 
  private:
+  Formula product_of(const std::vector<Formula>& factors) const {
+    FormulaBuilder builder(program_.buffers);
+    const int left = builder.append(factors[0]);
+    return builder.finish(
+        builder.apply(Pointwise::kMul, factors[0].expr.dtype(), left, builder.append(factors[1])));
+  }
+
   // Computes the step unless that is already done, and gives the factor that reads its result.
   Formula intermediate(Statement step, const JoinCost& result, const Dims& extents) {
     const DType dtype = step.dtype();
@@ -163,6 +220,7 @@ class Splitter {
 
   Program& program_;
   SharedProducts shared_;
+  bool inlines_;
 };
 
 }  // namespace
@@ -172,7 +230,7 @@ void order_contractions(Program& program, const PlanRequest& request, const Cost
   bool is_needed = false;
   for_each_statement(program, [&](const Statement& each) { is_needed |= needs_order(each); });
   if (!is_needed) return;
-  Splitter splitter(program);
+  Splitter splitter(program, request.gopt_level >= 2 && !request.path);
   for (Step& step : std::exchange(program.steps, {})) {
     if (!std::holds_alternative<Statement>(step)) {
       program.steps.push_back(std::move(step));

@@ -24,6 +24,8 @@ struct JoinCost {
   double flops = 0;         // As NumPy's and opt_einsum's reports count them.
   double elements = 0;      // Of the step's result.
   double seconds = 0;
+  double points = 0;  // Of all its labels.
+  double largest_read = 0;
 };
 
 struct PathCost {

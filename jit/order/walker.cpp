@@ -44,6 +44,7 @@ JoinCost PathWalker::take(std::span<const int> step) {
   if (step.empty()) throw ValueError("a step of the contraction path joins no operand");
   std::vector<int> touched;
   double read = 0;
+  double largest_read = 0;
   for (const int value : step) {
     if (!is_unused(value)) {
       throw ValueError(concat("step ", used_.size() - problem_.operands.size(),
@@ -51,7 +52,9 @@ JoinCost PathWalker::take(std::span<const int> step) {
     }
     used_[value] = true;
     const std::vector<int> labels = std::move(labels_[value]);
-    read += elements(labels);
+    const double size = elements(labels);
+    read += size;
+    largest_read = std::max(largest_read, size);
     for (const int label : labels) --users_[label];
     touched.insert(touched.end(), labels.begin(), labels.end());
   }
@@ -61,7 +64,10 @@ JoinCost PathWalker::take(std::span<const int> step) {
   const double volume = elements(touched);
   const bool sums = std::erase_if(touched, [&](int label) { return users_[label] == 0; }) > 0;
   for (const int label : touched) ++users_[label];
-  JoinCost cost = {.labels = touched, .elements = elements(touched)};
+  JoinCost cost = {.labels = touched,
+                   .elements = elements(touched),
+                   .points = volume,
+                   .largest_read = largest_read};
   cost.flops = volume * static_cast<double>(std::max<size_t>(step.size() - 1, 1) + (sums ? 1 : 0));
   cost.seconds = model_.seconds(read, cost.elements, volume / std::max(cost.elements, 1.0),
                                 unused_count_ == 1);

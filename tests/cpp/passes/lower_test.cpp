@@ -251,37 +251,5 @@ TEST_F(Lower, VerifyRefusesAnAccessOutOfBounds) {
   EXPECT_THROW(verify(program), InternalError);
 }
 
-// At level 1 each product is a statement, as it is after ordering.
-class InlineProducers : public Lower {
- protected:
-  size_t statements_left(ValueId value) {
-    output(value);
-    Program program = lower({.gopt_level = 1});
-    inline_producers(program, 0, kBaseCosts);
-    check(program);
-    return program.steps.size();
-  }
-};
-
-TEST_F(InlineProducers, AScaledOperandJoinsItsContraction) {
-  const ValueId scaled = apply(kMul, {input({40, 20}), input({40, 1})});
-  EXPECT_EQ(statements_left(op(ops::MatrixMul{.transpose_a = true}, {scaled, input({40, 30})})), 1);
-}
-
-TEST_F(InlineProducers, ASmallProducerOfALargeReaderStays) {
-  EXPECT_EQ(
-      statements_left(apply(kMul, {apply(kMul, {input({40}), input({40})}), input({50, 40})})), 2);
-}
-
-TEST_F(InlineProducers, ATinyReaderTakesAnyProducer) {
-  EXPECT_EQ(statements_left(apply(kMul, {apply(kMul, {input({3}), input({3})}), input({9, 3})})),
-            1);
-}
-
-TEST_F(InlineProducers, AProducerWithTwoReadersStays) {
-  const ValueId e = apply(kExp, {input({40, 40})});
-  EXPECT_EQ(statements_left(matmul(e, e)), 2);
-}
-
 }  // namespace
 }  // namespace einjit::jit::testing

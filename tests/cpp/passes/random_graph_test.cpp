@@ -229,7 +229,7 @@ TEST(RandomGraphs, AgreeWithTheInterpreterAtEveryLevel) {
       example.check(program);
       Choices choices;
       order_contractions(program, request, kBaseCosts, choices);
-      inline_producers(program, 0, kBaseCosts);
+
       example.check(program);
     }
   }

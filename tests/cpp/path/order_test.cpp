@@ -56,6 +56,25 @@ TEST(OrderContractions, SumsAnAxisThatOneFactorReadsFirst) {
   builder.check(program);
 }
 
+size_t statements_for(const std::string& equation, Dims extents) {
+  const GraphBuilder builder = einsum_of(problem_of(equation, std::move(extents)));
+  const Program program = ordered(builder);
+  builder.check(program);
+  return program.steps.size();
+}
+
+TEST(OrderContractions, AScaledOperandJoinsItsContraction) {
+  EXPECT_EQ(statements_for("ab,a,ac->bc", {40, 20, 30}), 1);
+}
+
+TEST(OrderContractions, ASmallProductOfALargeReaderIsStored) {
+  EXPECT_EQ(statements_for("b,b,ab->ab", {50, 40}), 2);
+}
+
+TEST(OrderContractions, ATinyReaderTakesAnyProduct) {
+  EXPECT_EQ(statements_for("b,b,ab->ab", {9, 3}), 1);
+}
+
 TEST(OrderContractions, LeavesTheEpilogueOnTheLastStep) {
   GraphBuilder builder = einsum_of(problem_of("ab,bc,cd->ad", {2, 3, 4, 5}));
   ValueId& result = builder.graph.outputs[0];
@@ -100,7 +119,7 @@ TEST(OrderContractions, RefusesAnIntermediateThatCannotExist) {
   const GraphBuilder builder = einsum_of(problem_of("a,b,c,d,e,a,b,c,d,e->", Dims(5, 10000)));
   const ContractionPath outer_first = {{0, 1, 2, 3, 4}, {5, 6, 7, 8, 9, 10}};
   EXPECT_THROW(ordered(builder, {.path = outer_first}), MemoryError);
-  EXPECT_EQ(ordered(builder).steps.size(), 9);
+  EXPECT_EQ(ordered(builder, {.gopt_level = 1}).steps.size(), 9);
 }
 
 }  // namespace

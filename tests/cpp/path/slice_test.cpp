@@ -7,6 +7,8 @@
 namespace einjit::jit::testing {
 namespace {
 
+const PlanRequest kEveryProductStored = {.gopt_level = 1};
+
 // What the executor must hold at one time.
 int64_t peak_bytes(const Program& program) {
   const BufferUses uses(program);
@@ -67,8 +69,9 @@ TEST(SliceToFit, PrefersAnAxisOfTheResultAndTheLargestStep) {
 }
 
 TEST(SliceToFit, FitsTheTetrahedronWithNoRepeatedWork) {
-  const Program program =
-      sliced(ordered(einsum_of(problem_of("ab,ac,ad,bc,bd,cd->", Dims(4, 300)))), 16 << 20);
+  const Program program = sliced(
+      ordered(einsum_of(problem_of("ab,ac,ad,bc,bd,cd->", Dims(4, 300))), kEveryProductStored),
+      16 << 20);
   ASSERT_EQ(loops_of(program).size(), 1);
   const Loop loop = loops_of(program)[0];
   for (size_t i = 0; i < loop.bodies[0].steps.size(); ++i) {
@@ -104,7 +107,7 @@ TEST(SliceToFit, FitsRandomEinsumsInAFewElements) {
     PathProblem problem = random_problem(random, 3 + trial % 6, 6, 5);
     problem.dtype = trial % 2 == 0 ? DType::kInt32 : DType::kFloat32;
     const GraphBuilder builder = einsum_of(problem);
-    const Program whole = ordered(builder);
+    const Program whole = ordered(builder, kEveryProductStored);
     const Program program = sliced(whole, std::max<int64_t>(peak_bytes(whole) / 3, 32));
     builder.check(program);
     loops += static_cast<int>(loops_of(program).size());
