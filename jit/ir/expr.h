@@ -8,7 +8,16 @@
 
 namespace einjit::jit {
 
-// One step of a pointwise computation. Casts are explicit: a kApply node's arguments all have the
+using ScalarBits = std::array<uint64_t, 2>;
+
+inline ScalarBits converted(const void* bytes, DType from, DType to) {
+  ScalarBits bits = {};
+  convert_loop(from, to)(static_cast<const char*>(bytes), 0, reinterpret_cast<char*>(bits.data()),
+                         0, 1);
+  return bits;
+}
+
+// One node of a pointwise computation. Casts are explicit: a kApply node's arguments all have the
 // type that `resolve_types` gives. Only a kCast has a half type, and only a kCast reads one.
 struct ExprNode {
   enum class Kind : uint8_t { kLoad, kConstant, kCast, kApply };
@@ -18,7 +27,7 @@ struct ExprNode {
   Pointwise mode = Pointwise::kAdd;
   // Earlier nodes; for a load, args[0] is the operand's number.
   std::array<int, 4> args = {-1, -1, -1, -1};
-  std::array<uint64_t, 2> bits = {};  // A constant's bytes, in `dtype`.
+  ScalarBits bits = {};  // A constant's bytes, in `dtype`.
 
   int arity() const {
     if (kind == Kind::kApply) return arity_of(mode);

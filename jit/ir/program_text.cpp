@@ -1,4 +1,4 @@
-#include <complex>
+#include <bit>
 #include <cstdio>
 
 #include "core/error.h"
@@ -33,14 +33,13 @@ std::string access_text(const Program& program, const Access& access) {
 }
 
 std::string constant_text(const ExprNode& node) {
-  std::complex<double> value;
-  convert_loop(node.dtype, DType::kComplex128)(reinterpret_cast<const char*>(node.bits.data()), 0,
-                                               reinterpret_cast<char*>(&value), 0, 1);
+  const auto [real, imaginary] = std::bit_cast<std::array<double, 2>>(
+      converted(node.bits.data(), node.dtype, DType::kComplex128));
   std::array<char, 64> text = {};
   if (is_complex(node.dtype)) {
-    std::snprintf(text.data(), text.size(), "(%g%+gj)", value.real(), value.imag());
+    std::snprintf(text.data(), text.size(), "(%g%+gj)", real, imaginary);
   } else {
-    std::snprintf(text.data(), text.size(), "%g", value.real());
+    std::snprintf(text.data(), text.size(), "%g", real);
   }
   return text.data();
 }

@@ -8,28 +8,20 @@
 namespace einjit::jit {
 namespace {
 
-using Bits = std::array<uint64_t, 2>;
-
-template <class Number>
-Bits converted(Number value, DType from, DType to) {
-  Bits bits = {};
-  convert_loop(from, to)(reinterpret_cast<const char*>(&value), 0,
-                         reinterpret_cast<char*>(bits.data()), 0, 1);
-  return bits;
-}
-
 // The value that a fold leaves every other unchanged by.
-Bits identity_of(Fold fold, DType dtype) {
+ScalarBits identity_of(Fold fold, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (fold == Fold::kSum) return {};
-  if (fold == Fold::kProduct) return converted(1.0, DType::kFloat64, dtype);
+  constexpr double kOne = 1;
+  if (fold == Fold::kProduct) return converted(&kOne, DType::kFloat64, dtype);
   if (is_inexact(dtype)) {
     const double end = fold == Fold::kMax ? -kInfinity : kInfinity;
-    return converted(std::array{end, end}, DType::kComplex128, dtype);
+    return converted(std::array{end, end}.data(), DType::kComplex128, dtype);
   }
   const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
   const uint64_t lowest = is_signed ? uint64_t{1} << (8 * item_size(dtype) - 1) : 0;
-  return converted(fold == Fold::kMax ? lowest : ~lowest, DType::kUInt64, dtype);
+  const uint64_t extreme = fold == Fold::kMax ? lowest : ~lowest;
+  return converted(&extreme, DType::kUInt64, dtype);
 }
 
 // The statement's epilogue and output, over only the axes that the output has.

@@ -142,11 +142,8 @@ class Narrower {
     std::vector<int> numbers;
     for (ExprNode node : formula.expr.nodes) {
       const DType written = std::exchange(node.dtype, is_integer(node.dtype) ? real : node.dtype);
-      if (node.kind == ExprNode::Kind::kConstant && is_integer(written)) {
-        const auto bits = std::exchange(node.bits, {});
-        convert_loop(written, real)(reinterpret_cast<const char*>(bits.data()), 0,
-                                    reinterpret_cast<char*>(node.bits.data()), 0, 1);
-      }
+      if (node.kind == ExprNode::Kind::kConstant && is_integer(written))
+        node.bits = converted(node.bits.data(), written, real);
       int number = node.kind == ExprNode::Kind::kLoad ? restated_load(builder, formula, node)
                                                       : builder.add(node, numbers);
       const bool may_give_minus_zero =

@@ -9,19 +9,10 @@
 namespace einjit::jit {
 namespace {
 
-using Bits = std::array<uint64_t, 2>;
-
 bool is_empty(const Dims& shape) { return volume(shape) == 0; }
 
 void drop_unit_axes(Access& index, const Dims& shape) {
   std::erase_if(index.motions, [&](const Motion& motion) { return shape[motion.axis] == 1; });
-}
-
-Bits converted(const void* bytes, DType from, DType to) {
-  Bits bits = {};
-  convert_loop(from, to)(static_cast<const char*>(bytes), 0, reinterpret_cast<char*>(bits.data()),
-                         0, 1);
-  return bits;
 }
 
 // The finest shape that two shapes of one size both refine.
@@ -173,7 +164,7 @@ Value TermGraph::apply(Pointwise mode, DType result, const std::vector<Value>& a
     term.operands.push_back(argument.index);
   }
   if (!all_scalars) return add_without_repeats(std::move(term));
-  Bits bits = {};
+  ScalarBits bits = {};
   pointwise_loop(mode, term_of(arguments.back()).dtype)(scalars.data(), bits.data(), 1);
   return scalar(bits.data(), result, term.shape);
 }
@@ -233,7 +224,7 @@ std::optional<Value> TermGraph::add_patch(const Value& total, const Value& part)
     return std::nullopt;
   const Term& background = terms[patched.operands[0].buffer];
   const Piece patch = patched.pieces[1];
-  if (background.kind != Term::Kind::kScalar || background.bits != Bits{} ||
+  if (background.kind != Term::Kind::kScalar || background.bits != ScalarBits{} ||
       volume(patch.shape) > kLargestShare * volume(part.shape))
     return std::nullopt;
   const DType dtype = patched.dtype;

@@ -30,10 +30,10 @@ struct Term {
   std::vector<Access> operands;  // Of earlier terms.
   bool stored = false;           // Op by op, it is a statement of its own.
 
-  int buffer = 0;                     // kBuffer.
-  std::array<uint64_t, 2> bits = {};  // kScalar.
-  std::optional<DType> rounding;      // kCast: the half type that the value passes through.
-  Pointwise mode = Pointwise::kAdd;   // kApply.
+  int buffer = 0;                    // kBuffer.
+  ScalarBits bits = {};              // kScalar.
+  std::optional<DType> rounding;     // kCast: the half type that the value passes through.
+  Pointwise mode = Pointwise::kAdd;  // kApply.
   // kFold: of the product of the operands, whose axes are those of `shape` and then `folded`.
   Fold fold = Fold::kSum;
   Dims folded;

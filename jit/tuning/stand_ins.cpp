@@ -32,7 +32,7 @@ Reach reach_of(const Layout& layout) {
 
 }  // namespace
 
-StandIns::StandIns(std::span<const Layout> layouts) {
+StandIns::StandIns(std::span<const Layout> layouts, bool on_lines) {
   for (const Layout& layout : layouts) {
     const auto [before, bytes] = reach_of(layout);
     char* data = blocks_.emplace_back(bytes).data();
@@ -41,7 +41,7 @@ StandIns::StandIns(std::span<const Layout> layouts) {
       std::memset(data + done, layout.dtype == DType::kBool ? 1 : kOrdinaryByte,
                   std::min(kBytesBetweenChecks, bytes - done));
     }
-    pointers_.push_back(data + before);
+    pointers_.push_back(data + before - (on_lines ? kUsualOffset : 0));
   }
 }
 

@@ -12,8 +12,9 @@ namespace einjit::jit {
 // Arrays with the layouts of a call's own, strides and misalignment included.
 class StandIns {
  public:
-  // Throws MemoryError or Interrupted.
-  explicit StandIns(std::span<const Layout> layouts);
+  // With `on_lines`, they start on cache lines as our own results do. Throws MemoryError or
+  // Interrupted.
+  explicit StandIns(std::span<const Layout> layouts, bool on_lines = false);
 
   // The memory that they would take.
   static double bytes_for(std::span<const Layout> layouts);

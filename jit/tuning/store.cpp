@@ -1,10 +1,10 @@
 #include "jit/tuning/store.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 #include <random>
 #include <set>
 #include <system_error>
@@ -38,28 +38,16 @@ fs::path file_of(uint64_t problem) {
          concat(hexadecimal(problem), ".v", kTuningVersion, ".tuning");
 }
 
-std::error_code last_error() { return {errno, std::generic_category()}; }
-
-std::error_code write_new_file(const fs::path& path, std::string_view text) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (file < 0) return last_error();
-  std::error_code error;
-  while (!text.empty() && !error) {
-    const ssize_t written = write(file, text.data(), text.size());
-    if (written >= 0) text.remove_prefix(written);
-    if (written < 0 && errno != EINTR) error = last_error();
-  }
-  if (close(file) != 0 && !error) error = last_error();
-  return error;
-}
-
 std::error_code replace_file(const fs::path& path, std::string_view text) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (error) return error;
   // Process numbers alone repeat between the machines and containers that may share the folder.
   const fs::path unfinished = concat(path.string(), ".", getpid(), "-", std::random_device()());
-  error = write_new_file(unfinished, text);
+  std::ofstream file(unfinished);
+  file << text;
+  file.close();
+  if (!file) error = {errno, std::generic_category()};
   if (!error) fs::rename(unfinished, path, error);
   if (error) unlink(unfinished.c_str());
   return error;

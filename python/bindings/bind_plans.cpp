@@ -1,11 +1,10 @@
 // Plans, as `explain` looks at them.
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "core/error.h"
 #include "jit/compile.h"
-#include "jit/runtime/buffer_pool.h"
+#include "jit/tuning/stand_ins.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bind.h"
 #include "python/bindings/dlpack.h"
@@ -104,27 +103,6 @@ py::tuple host_costs() {
   return py::make_tuple(target.maker == jit::Maker::kAmd ? "amd" : "intel", costs);
 }
 
-// The memory that a layout reaches.
-class Storage {
- public:
-  explicit Storage(const Layout& layout) {
-    int64_t bytes = item_size(layout.dtype);
-    for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
-      const int64_t reach = std::max<int64_t>(layout.shape[axis] - 1, 0) * layout.strides[axis];
-      bytes += std::abs(reach);
-      offset_ -= std::min<int64_t>(reach, 0);
-    }
-    block_ = std::make_unique<jit::Block>(bytes);
-    // Any finite, normal numbers time alike, and this byte makes one in every floating type.
-    std::memset(block_->data(), 0x3c, bytes);
-  }
-  char* first_element() const { return block_->data() + offset_; }
-
- private:
-  std::unique_ptr<jit::Block> block_;
-  int64_t offset_ = 0;
-};
-
 // Each step's best time of a few runs. It writes to memory of its own, never to `out`.
 std::vector<double> profile(const PlanHandle& self, const py::tuple& objects) {
   if (!self.plan) return {};
@@ -132,22 +110,21 @@ std::vector<double> profile(const PlanHandle& self, const py::tuple& objects) {
   const std::vector<BorrowedArray> operands = read_operands(objects);
   if (layouts_of(operands) != self.inputs) throw ValueError("the plan is for other operands");
   return without_gil([&] {
-    std::vector<Storage> storage;
+    std::deque<jit::StandIns> stand_ins;
     std::vector<char*> inputs;
-    std::vector<char*> outputs;
     for (size_t index = 0; index < operands.size(); ++index) {
       char* const data = operands[index].data;
-      inputs.push_back(data ? data : storage.emplace_back(self.inputs[index]).first_element());
+      inputs.push_back(
+          data ? data
+               : *stand_ins.emplace_back(std::span(self.inputs).subspan(index, 1)).pointers());
     }
-    for (const Layout& layout : self.summary.outputs) {
-      outputs.push_back(storage.emplace_back(layout).first_element());
-    }
+    const jit::StandIns outputs(self.summary.outputs, true);
     constexpr int kMostRuns = 7;
     constexpr double kEnoughSeconds = 0.5;
     std::vector<double> best;
     double spent = 0;
     for (int run = 0; run < kMostRuns && spent < kEnoughSeconds; ++run) {
-      const std::vector<double> seconds = self.plan->profile(inputs.data(), outputs.data());
+      const std::vector<double> seconds = self.plan->profile(inputs.data(), outputs.pointers());
       if (run == 0) best = seconds;
       for (size_t step = 0; step < seconds.size(); ++step) {
         best[step] = std::min(best[step], seconds[step]);
