@@ -239,6 +239,22 @@ class PassesThrough(np.ndarray):
         return getattr(ufunc, method)(*map(np.asarray, args), **keywords)
 
 
+class Labelled(PassesThrough):
+    def __array_ufunc__(self, ufunc, method, *args, **keywords):
+        result = np.asarray(super().__array_ufunc__(ufunc, method, *args, **keywords))
+        result = result.view(type(self))
+        result.label = self.label_after(ufunc)
+        return result
+
+    def label_after(self, ufunc):
+        return "sample"
+
+
+class WithUnit(Labelled):
+    def label_after(self, ufunc):
+        return "m²" if ufunc is np.multiply else "m"
+
+
 class Modular(np.ndarray):
     def __array_ufunc__(self, ufunc, method, *args, **keywords):
         return getattr(ufunc, method)(*map(np.asarray, args), **keywords) % 2
@@ -264,13 +280,13 @@ def test_arrays_with_arithmetic_of_their_own_never_lose_it():
     for x in Masked(X, X > 0), Matrix(np.eye(2)):
         with pytest.raises(TypeError, match=r"\(a (MaskedArray|matrix)\), whose arithmetic"):
             square(x)
-    for x in Metres(X), X.view(Modular), Masked(X, X > 0):
+    for x in Metres(X), X.view(WithUnit), X.view(Modular), Masked(X, X > 0):
         for call in lambda x: jit(lambda y: y * x)(X), grad(np.sum), lambda x: vjp(np.sum, x):
             with pytest.raises(TypeError, match=f"{type(x).__name__}.*whose arithmetic"):
                 call(x)
 
 
-@pytest.mark.parametrize("kind", [Tagged, PassesThrough, np.memmap])
+@pytest.mark.parametrize("kind", [Tagged, PassesThrough, Labelled, np.memmap])
 def test_subclasses_that_change_no_value_work(kind):
     x = X.view(kind)
     assert_array_equal(jit(lambda x: x * x)(x), X * X)

@@ -1,8 +1,10 @@
 """Views, copies and writes under jit follow NumPy's rules, for the arguments' real memory."""
 
 import copy
+import cProfile
 import functools
 import itertools
+import pstats
 
 import numpy as np
 import pytest
@@ -107,6 +109,21 @@ def test_the_graph_of_nested_writes_grows_linearly(step):
     assert node_count(200) < 2.1 * node_count(100)
 
 
+def test_writes_elsewhere_do_not_slow_a_long_chain_of_views():
+    def calls(steps):
+        def function(x, y):
+            for _ in range(steps):
+                y[0] = 1
+                x = x.T.reshape(-1).reshape(4, 4)
+            return x
+
+        with cProfile.Profile() as profile:
+            jit(function)._subgraph_for(numbers(4, 4), numbers(2))
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 2.1 * calls(100)
+
+
 OVERLAPS = """
 x, x; x, x.T; x[::-1], x; x[1:], x[:-1]; x[:, 1:], x[:, :-1]; x[0], x[:, 1]; x, x[2]; x[0], x[1]
 x[::2, ::2], x[1:3, 1:3]; x[:, ::2], x[:, 1::2]; x.ravel()[2:6], x[:, 0]; x.ravel()[::5], x[::-1, 1]
@@ -145,7 +162,12 @@ def test_overlaps_reach_a_nested_jitted_function(pair):
 
 def test_an_overlap_that_cannot_be_followed_is_an_error_only_if_it_is_read():
     x, z = numbers(6), numbers(4) * 1j
-    for a, b in [(x, sliding_window_view(x, 3)), (z, z.imag), (x, x.view("int64"))]:
+    for a, b in [
+        (x, sliding_window_view(x, 3)),
+        (z, z.imag),
+        (x, x.view("int64")),
+        (x, x.view(">f8")),
+    ]:
         before = a.copy()
         with pytest.raises(ValueError, match="reads another that shares memory"):
             jit(function_of("a, b", "a += 1; return b.sum()"))(a, b)

@@ -31,6 +31,15 @@ def test_tensors_that_overlap(pair, way):
     assert_close(tuple(found), use(add_then_multiply, numbers()))
 
 
+def test_an_alias_that_means_something_else_is_not_read_after_a_write():
+    function, z, x = jit(add_then_multiply), numbers() * 1j, numbers().requires_grad_() * 1
+    function(z.clone(), z), function(*[z.clone()] * 2), function(*[numbers()] * 2)
+    for a, b in (z, z.conj()), (x, x.detach()):
+        with pytest.raises(ValueError, match="conjugated, negated, byte-swapped or detached"):
+            function(a, b)
+    assert_close([z, x], [numbers() * 1j, numbers()])
+
+
 def test_a_tensor_and_an_array_on_the_same_memory():
     x = numbers()
     assert_close(jit(add_then_multiply)(x.numpy(), x), (numbers() + 1) ** 2)

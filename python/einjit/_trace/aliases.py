@@ -65,7 +65,10 @@ def sharing(arrays: Sequence[Any], written: Collection[int]) -> list[Any]:
     if _are_apart(arrays, written):
         return []
     return [
-        [(n, x.address - group[min(group)].address, x.strides) for n, x in group.items()]
+        [
+            (n, x.address - group[min(group)].address, x.strides, x.encoding)
+            for n, x in group.items()
+        ]
         for group in overlapping(arrays, written)
     ]
 
@@ -179,6 +182,8 @@ def join(tracers: Sequence[Tracer], placed: Sequence[Footprint]) -> None:
     unit = math.gcd(*distances) or itemsize
     if len({x._dtype for x in tracers}) > 1 or unit < itemsize:
         return keep_apart(tracers, "but not whole elements of the same dtype")
+    if len({x.encoding for x in placed}) > 1:
+        return keep_apart(tracers, "but one is conjugated, negated, byte-swapped or detached")
     steps: list[Any] = [_strided(x, start, unit) for x in placed]
     if None in steps:
         return keep_apart(tracers, "and one of them has rows that overlap or interleave")

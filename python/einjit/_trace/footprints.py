@@ -21,6 +21,7 @@ class Footprint(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     itemsize: int
+    encoding: Hashable = None  # What else decides the meaning of the bytes, such as their order.
 
     def bounds(self) -> tuple[int, int]:
         low = high = self.address
@@ -125,12 +126,18 @@ def of_array(array: Any) -> Footprint:
     """Of a NumPy array or a tensor."""
     if isinstance(array, np.ndarray):
         address = array.__array_interface__["data"][0]
-        return Footprint(PROCESS, address, array.shape, array.strides, array.itemsize)
+        encoding = None if array.dtype.isnative else "swapped"
+        return Footprint(PROCESS, address, array.shape, array.strides, array.itemsize, encoding)
     size = array.element_size()
-    shape, strides = tuple(array.shape), tuple([n * size for n in array.stride()])
-    if _has_address(array):
-        return Footprint(PROCESS, array.data_ptr(), shape, strides, size)
-    return Footprint(storage_of(array), array.storage_offset() * size, shape, strides, size)
+    place = (
+        (PROCESS, array.data_ptr())
+        if _has_address(array)
+        else (storage_of(array), array.storage_offset() * size)
+    )
+    has_gradient = array.requires_grad and sys.modules["torch"].is_grad_enabled()
+    flags = array.is_conj(), array.is_neg(), has_gradient
+    strides = tuple([n * size for n in array.stride()])
+    return Footprint(*place, tuple(array.shape), strides, size, flags if any(flags) else None)
 
 
 def storage_of(tensor: Any) -> Hashable:

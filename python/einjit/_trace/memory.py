@@ -16,7 +16,6 @@ from einjit._trace.footprints import Footprint
 
 # Numbers arrays, traces and writes in the order in which they come about.
 moments = itertools.count()
-_latest_write = next(moments)
 
 
 class Derivation(Protocol):
@@ -53,13 +52,22 @@ class Origin(NamedTuple):
 
 
 @dataclasses.dataclass(slots=True)
+class Clock:
+    """The latest write to some arrays that may share memory. Other writes cost them nothing."""
+
+    time: int = 0
+    followers: tuple["Clock", ...] = ()
+
+
+@dataclasses.dataclass(slots=True)
 class View:
     base: "Stored"
     step: Derivation
     # Unless `in_doubt` is None, NumPy may have copied. It tells, and is asked only when it matters.
     in_doubt: Callable[["Stored"], bool] | None
+    clock: Clock
+    checked: int  # The clock's time when the view was last known to be up to date.
     base_version: int
-    checked: int
     owner_born: int
     is_written: bool = False
 
@@ -84,7 +92,9 @@ class ReadOnly:
         if not np.may_share_memory(view, whole):  # The imaginary part of a real array, say.
             return part._replace(space=next(moments), address=0)
         offset = part.address - footprints.of_array(whole).address
-        return part._replace(space=base.space, address=base.address + offset)
+        return part._replace(
+            space=base.space, address=base.address + offset, encoding=base.encoding
+        )
 
 
 class Stored:
@@ -94,6 +104,7 @@ class Stored:
     _parameter: Parameter | None = None
     _origin: Origin | None = None  # Without one, an owner is in C order.
     _footprint: Footprint | None = None
+    _clock: Clock | None = None  # It has one from when it has, or is, a view.
     _version = 0
 
     def __init__(self, recorder: Any, value: int, dtype: str, shape: tuple[int, ...]) -> None:
@@ -118,8 +129,8 @@ class Stored:
         return self._value
 
     def _catch_up(self) -> None:
-        now, array, behind = _latest_write, self, []
-        while (view := array._view) is not None and view.checked != now:
+        array, behind = self, []
+        while (view := array._view) is not None and view.checked != view.clock.time:
             behind.append((array, view))
             array = view.base
         for array, view in reversed(behind):
@@ -127,7 +138,7 @@ class Stored:
                 contents = view.step.take(view.base)
                 array._value, array._value_recorder = contents._current(), contents._recorder
                 array._version = view.base._version
-            view.base_version, view.checked = view.base._version, now
+            view.base_version, view.checked = view.base._version, view.clock.time
 
     def _shares_memory(self) -> bool:
         """Whether it is a view. One that turns out to be a copy becomes an owner."""
@@ -144,7 +155,11 @@ class Stored:
     ) -> None:
         """Makes it a view of `base`, of whose present contents it must hold its part already."""
         owner_born = base._born if base._view is None else base._view.owner_born
-        self._view = View(base, step, in_doubt, base._version, _latest_write, owner_born)
+        base._clock = base._clock or Clock()
+        if self._clock is not None:  # An argument that has views of its own joins its aliases.
+            base._clock.followers += (self._clock,)
+        clock = self._clock = self._clock or base._clock
+        self._view = View(base, step, in_doubt, clock, clock.time, base._version, owner_born)
 
     def _path_to_owner(self) -> list["Stored"]:
         """Itself and each base in turn, ready for a write."""
@@ -158,7 +173,6 @@ class Stored:
             path.append(array._view.base)
 
     def _write(self, contents: "Stored", path: list["Stored"]) -> None:
-        global _latest_write
         self._current()
         values = [contents]
         for array in path:
@@ -166,7 +180,10 @@ class Stored:
                 values.append(array._view.step.put(array._view.base, values[-1]))
         # Any of them may be one of the arrays that are about to change.
         held = [(value._current(), value._recorder) for value in values]
-        now = _latest_write = next(moments)
+        now = next(moments)
+        if (clock := path[-1]._clock) is not None:
+            for each in clock, *clock.followers:
+                each.time = now
         for array, (value, recorder) in zip(path, held, strict=True):
             array._value, array._value_recorder, array._version = value, recorder, now
             if array._view is not None:

@@ -38,26 +38,29 @@ def _overrides(kind: type) -> bool:
     return any(hasattr(np.ndarray, name) for names in added for name in names.keys() - _HARMLESS)
 
 
-def _is_like(result: Any, expected: Any) -> bool:
-    """Equal values, and no public attribute, such as a unit, that gives them another meaning."""
+def _labels(result: Any) -> dict[str, str]:
+    """Its public attributes, among which a unit would be."""
     (_, names, *_), attributes = tree.parts(result)
-    labels = (x for name, x in zip(names, attributes, strict=True) if not name.startswith("_"))
-    has_label = any(not (x is None or isinstance(x, np.ndarray)) for x in labels)
-    return not has_label and np.array_equal(np.asarray(result), expected, equal_nan=True)
+    return {
+        name: repr(x)
+        for name, x in zip(names, attributes, strict=True)
+        if not (name.startswith("_") or x is None or isinstance(x, np.ndarray))
+    }
 
 
 def _passes_through(value: Any) -> bool:
-    plain = np.asarray(value)
-    multiply = operator.mul if isinstance(value, np.ndarray) else np.multiply
+    """Whether a few ufuncs give an ndarray's values. A subclass may carry constant labels along."""
+    plain, is_subclass = np.asarray(value), isinstance(value, np.ndarray)
+    multiply = operator.mul if is_subclass else np.multiply
     try:
         with np.errstate(all="ignore"):
-            return (
-                _is_like(np.add(value, 1), plain + 1)
-                and _is_like(np.add(value, value), plain + plain)
-                and _is_like(multiply(value, value), plain * plain)
-            )
+            found = np.add(value, 1), np.add(value, value), multiply(value, value)
+            expected = plain + 1, plain + plain, plain * plain
+        pairs = zip(map(np.asarray, found), expected, strict=True)
+        is_equal = all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
     except Exception:  # Whatever it raises, an ndarray would not have.
         return False
+    return is_equal and _labels(found[2]) == (_labels(found[1]) if is_subclass else {})
 
 
 def check_is_plain(value: Any) -> None:
