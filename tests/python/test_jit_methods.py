@@ -7,6 +7,7 @@ from plain_and_jitted import assert_same, function_of
 import einjit
 
 CALLS = """
+np.where(x > 1, -1, i.astype('u1')); np.where(x > 1, i, 2 ** 40); np.where(x > 1, 1, 2 ** 70)
 x + other; x < other; x @ other; x == other; x - other; x.__iadd__(other); np.add(x, other)
 x.sum() + other; x.reshape(); x.reshape(None); x.reshape(3, 2, order='K')
 x.reshape(3, 2, order='x'); x.reshape(6, copy=False); x.T.reshape(6, copy=False)

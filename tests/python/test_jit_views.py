@@ -109,7 +109,10 @@ def test_the_graph_of_nested_writes_grows_linearly(step):
     assert node_count(200) < 2.1 * node_count(100)
 
 
-def test_writes_elsewhere_do_not_slow_a_long_chain_of_views():
+@pytest.mark.parametrize("is_alias", [False, True])
+def test_writes_do_not_slow_a_long_chain_of_reshapes(is_alias):
+    square = numbers(4, 4)
+
     def calls(steps):
         def function(x, y):
             for _ in range(steps):
@@ -118,7 +121,7 @@ def test_writes_elsewhere_do_not_slow_a_long_chain_of_views():
             return x
 
         with cProfile.Profile() as profile:
-            jit(function)._subgraph_for(numbers(4, 4), numbers(2))
+            jit(function)._subgraph_for(square, square[0] if is_alias else numbers(4))
         return pstats.Stats(profile).total_calls
 
     assert calls(200) < 2.1 * calls(100)

@@ -16,6 +16,8 @@ from einjit._trace.footprints import Footprint
 
 # Numbers arrays, traces and writes in the order in which they come about.
 moments = itertools.count()
+# Catching up walks a chain of views, so a long one is cut wherever NumPy has copied.
+_MAX_DOUBTED_DEPTH = 16
 
 
 class Derivation(Protocol):
@@ -69,6 +71,7 @@ class View:
     checked: int  # The clock's time when the view was last known to be up to date.
     base_version: int
     owner_born: int
+    depth: int  # The steps from the owner, when it was made.
     is_written: bool = False
 
 
@@ -154,12 +157,15 @@ class Stored:
         self, base: "Stored", step: Derivation, in_doubt: Callable[["Stored"], bool] | None = None
     ) -> None:
         """Makes it a view of `base`, of whose present contents it must hold its part already."""
-        owner_born = base._born if base._view is None else base._view.owner_born
+        parent = base._view
+        born, depth = (base._born, 1) if parent is None else (parent.owner_born, parent.depth + 1)
         base._clock = base._clock or Clock()
         if self._clock is not None:  # An argument that has views of its own joins its aliases.
             base._clock.followers += (self._clock,)
         clock = self._clock = self._clock or base._clock
-        self._view = View(base, step, in_doubt, clock, clock.time, base._version, owner_born)
+        self._view = View(base, step, in_doubt, clock, clock.time, base._version, born, depth)
+        if depth > _MAX_DOUBTED_DEPTH:
+            self._shares_memory()
 
     def _path_to_owner(self) -> list["Stored"]:
         """Itself and each base in turn, ready for a write."""

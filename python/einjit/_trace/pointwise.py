@@ -19,6 +19,9 @@ def _where(condition: Any, *choices: Any) -> Tracer:
     if len(choices) != 2:
         raise unsupported("numpy.where with one argument, whose size depends on the values")
     dtype = dtypes.promote(map(kind_of, choices))
+    if "int" in dtype:  # Whether a Python int beyond the range wraps depends on NumPy's version.
+        zero = np.zeros((), dtype)
+        choices = tuple(np.where(True, x, zero)[()] if type(x) is int else x for x in choices)
     return as_ndarray(
         formulas.elemwise("where", *converted((condition, *choices), ("bool", dtype, dtype)))
     )
