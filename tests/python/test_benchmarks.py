@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import einjit
-from benchmarks import einsum, fit_costs, fusion, many_cores, new_sizes, report
+from benchmarks import einsum, fit_costs, fusion, many_cores, new_sizes, planning, report
 from benchmarks.fusion_cases import CASES
 from benchmarks.on_paper import all_jobs
 from einjit._bench import peers
@@ -50,6 +50,11 @@ def test_no_benchmark_plan_leaves_most_of_many_cores_idle():
 def test_the_many_cores_report_has_a_row_for_each_machine(capsys):
     assert many_cores.main(["--name", "^softmax"]) == 0
     assert capsys.readouterr().out.count("| softmax ") == 2
+
+
+def test_the_planning_benchmark_runs(capsys):
+    assert planning.main(["--rounds", "1"]) == 0
+    assert "| rows, gradient " in capsys.readouterr().out
 
 
 def test_a_refit_rewrites_one_column_of_the_table_that_the_build_reads():

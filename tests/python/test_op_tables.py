@@ -101,6 +101,7 @@ def test_lowering_and_pickles_agree_with_the_reference(name):
     for level in 0, 2:
         graph = pickle.loads(pickle.dumps(subgraph_of(name, gopt_level=level)))
         assert_allclose(*graph(*arrays), expected, rtol=1e-14, strict=True)
+        assert "call" not in [step.kind for step in einjit.explain(graph, *arrays).steps]
 
 
 @EVERY_ENTRY
