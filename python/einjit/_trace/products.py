@@ -16,12 +16,13 @@ from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, check_out, implements,
 
 # The labels of a product's core axes lie beyond those of its batch axes.
 _ROW, _SUM, _COLUMN = range(64, 67)
+_einsum_op = functools.lru_cache(maxsize=256)(ops.Einsum)
 
 
 def _contract(
     operands: Sequence[Tracer], terms: Iterable[Iterable[int]], output: Sequence[int]
 ) -> Any:
-    return apply(ops.Einsum(spell(terms, output)), *promoted(*operands))
+    return apply(_einsum_op(spell(terms, output)), *promoted(*operands))
 
 
 def _einsum_dtype(

@@ -21,6 +21,7 @@ from einjit._trace.tracer import Tracer, implements, unsupported
 WEAK_TYPES = (int, float, complex)
 
 _native = functools.lru_cache(maxsize=1024)(operator.methodcaller("_native"))
+_BROADCAST = ops.Broadcast()
 _dimshuffle = functools.lru_cache(maxsize=256)(ops.Dimshuffle)
 _type_cvt = functools.cache(ops.TypeCvt)
 active: contextvars.ContextVar["Recorder | None"] = contextvars.ContextVar("trace", default=None)
@@ -46,18 +47,10 @@ def kind_of(value: Any) -> dtypes.Kind:
     return type(value) if type(value) in WEAK_TYPES else dtype_of(as_array(value))
 
 
-def _tracers_in(values: Iterable[Any]) -> list[Tracer]:
-    found = []
-    for value in values:
-        if isinstance(value, Tracer):
-            found.append(value)
-        elif isinstance(value, (list, tuple)):
-            found += _tracers_in(value)
-    return found
-
-
 def holds_tracer(values: Iterable[Any]) -> bool:
-    return bool(_tracers_in(values))
+    return any(
+        isinstance(x, Tracer) or (isinstance(x, list | tuple) and holds_tracer(x)) for x in values
+    )
 
 
 class Recorder:
@@ -166,14 +159,6 @@ class Recorder:
             self._captured[key] = self.argument(operand)
         return self._captured[key].copy()
 
-    def apply(self, op: ops._Op, *args: Tracer) -> Tracer:
-        self.check_open()
-        values = [self.lift(x)._current() for x in args]
-        try:
-            return self._tracer(self._builder.add(_native(op), values, user_line()))
-        except ValueError as error:
-            raise ValueError(f"{op} of {', '.join(map(repr, args))}: {error}") from None
-
     def inline(self, graph: _core.Graph, args: Sequence[Any]) -> list[Tracer]:
         values = [self.lift(arg)._current() for arg in args]
         return [self._tracer(value) for value in self._builder.inline(graph, values)]
@@ -207,14 +192,20 @@ class Recorder:
 def recorder_of(*values: Any) -> Recorder:
     """The innermost trace among `values`. It captures the tracers of those around it."""
     recorder: Recorder | None = None
-    for tracer in _tracers_in(values):
-        own = tracer._recorder
+    for value in values:
+        if type(value) is Tracer:
+            own = value._value_recorder if value._view is None else value._recorder
+        elif isinstance(value, (list, tuple)) and holds_tracer(value):
+            own = recorder_of(*value)
+        else:
+            continue
         if recorder is None or own.age > recorder.age:
             recorder = own
     recorder = recorder or active.get()
     if recorder is None:
         raise TypeError("a traced value was used after its trace had ended")
-    recorder.check_open()
+    if not recorder.is_open:
+        recorder.check_open()
     return recorder
 
 
@@ -226,12 +217,11 @@ def lifted(*values: Any) -> list[Tracer]:
 def converted(values: Sequence[Any], names: Iterable[str]) -> list[Tracer]:
     """The values as tracers of one trace, with the given dtypes."""
     recorder = recorder_of(*values)
-    return [
-        recorder.constant(value, name)
-        if type(value) in WEAK_TYPES
-        else cast(recorder.lift(value), name)
-        for value, name in zip(values, names, strict=False)
-    ]
+    tracers = []
+    for value, name in zip(values, names, strict=False):
+        x = recorder.constant(value, name) if type(value) in WEAK_TYPES else recorder.lift(value)
+        tracers.append(x if x._dtype == name else cast(x, name))
+    return tracers
 
 
 def promoted(*values: Any) -> list[Tracer]:
@@ -239,7 +229,15 @@ def promoted(*values: Any) -> list[Tracer]:
 
 
 def apply(op: ops._Op, *args: Tracer) -> Tracer:
-    return recorder_of(*args).apply(op, *args)
+    recorder = recorder_of(*args)
+    values = []
+    for x in args:  # Finding the recorder has brought views up to date.
+        is_own = type(x) is Tracer and x._value_recorder is recorder
+        values.append(x._value if is_own else recorder.lift(x)._current())
+    try:
+        return recorder._tracer(recorder._builder.add(_native(op), values, user_line()))
+    except ValueError as error:
+        raise ValueError(f"{op} of {', '.join(map(repr, args))}: {error}") from None
 
 
 def cast(x: Tracer, dtype: str) -> Tracer:
@@ -252,7 +250,7 @@ def with_shape(op: ops._Op, x: Tracer, shape: Sequence[int]) -> Tracer:
 
 
 def broadcast(x: Tracer, shape: Sequence[int]) -> Tracer:
-    return x if x.shape == tuple(shape) else with_shape(ops.Broadcast(), x, shape)
+    return x if x.shape == tuple(shape) else with_shape(_BROADCAST, x, shape)
 
 
 def shuffle(x: Tracer, pattern: Sequence[int]) -> Tracer:

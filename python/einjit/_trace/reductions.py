@@ -1,5 +1,6 @@
 """Rules for sums, products, extremes and their positions."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,7 @@ MODES: dict[np.ufunc, str] = {
     np.logical_and: "product",
     np.logical_or: "sum",
 }
+_reduce_op = functools.cache(ops.Reduce)
 
 
 def axes_of(x: Tracer, axis: Any) -> tuple[int, ...]:
@@ -57,10 +59,10 @@ def reduce(mode: str, x: Tracer, axis: Any, keepdims: bool) -> Any:
     if mode in ("max", "min") and not count(x, axes):
         raise ValueError(f"the {mode} over an axis of size 0 is not defined")
     if len(axes) == 1:
-        result = apply(ops.Reduce(mode, axes[0], keep_dtype=True), x)
+        result = apply(_reduce_op(mode, axes[0], keep_dtype=True), x)
     elif axes:
         target = [1 if n in axes else extent for n, extent in enumerate(x.shape)]
-        result = with_shape(ops.Reduce(mode, keep_dtype=True), x, target)
+        result = with_shape(_reduce_op(mode, keep_dtype=True), x, target)
     else:
         result = x.copy()
     result = result if keepdims else shuffle(result, [n for n in range(x.ndim) if n not in axes])

@@ -10,9 +10,12 @@ from einjit import _operands
 
 # A function that is traced for many shapes must not hold as many copies of its weights.
 _by_source: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
+_SMALL_BYTES = 4096  # Up to here, copying to compare costs less than a ufunc.
 
 
 def _same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    if a.nbytes <= _SMALL_BYTES:
+        return a.tobytes() == b.tobytes()
     if a.dtype.kind == "c":
         return _same_bits(a.real, b.real) and _same_bits(a.imag, b.imag)
     bits = f"u{a.itemsize}"

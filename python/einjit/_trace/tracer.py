@@ -48,8 +48,6 @@ def _placed(result: Any, since: int, function: Any, args: Any, keywords: dict[st
 def _defers_to(other: Any) -> bool:
     """Whether an ndarray's operator would leave the work to the other operand's reflected one."""
     kind = type(other)
-    if kind is Tracer or kind is float or kind is int:
-        return False
     if hasattr(kind, "__array_ufunc__"):
         return kind.__array_ufunc__ is None
     return not hasattr(kind, "__array__") and getattr(other, "__array_priority__", 0) > 0
@@ -65,21 +63,20 @@ def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """An operator, its reflection and its in-place form."""
 
-    def applied(*args: Any) -> Any:
-        since = next(moments)
+    def plain(self: "Tracer", other: Any, *, is_reflected: bool = False) -> Any:
+        if type(other) not in (Tracer, float, int) and _defers_to(other):
+            return NotImplemented
+        since, args = next(moments), (other, self) if is_reflected else (self, other)
         return _placed(RULES[np.ufunc](ufunc, "__call__", *args), since, ufunc, args, {})
 
-    def plain(self: "Tracer", other: Any) -> Any:
-        return NotImplemented if _defers_to(other) else applied(self, other)
-
     def reflected(self: "Tracer", other: Any) -> Any:
-        return NotImplemented if _defers_to(other) else applied(other, self)
+        return plain(self, other, is_reflected=True)
 
     def in_place(self: "Tracer", other: Any) -> Any:
         if self._is_scalar:
             return plain(self, other)
         if not _defers_to(other):
-            result = applied(self, other)
+            result = plain(self, other)
             if ufunc.signature and result.shape != self._shape:  # Core axes do not broadcast.
                 raise ValueError(f"a product of shape {result.shape} does not fit {self!r}")
             return self._store(result, ufunc.__name__)
