@@ -211,6 +211,14 @@ class Holder:
     def doubled(self):
         return 2 * self.state
 
+    @property
+    def seen(self):
+        return self.state
+
+    @property
+    def rate(self):
+        return 0.5
+
 
 @pytest.mark.parametrize(
     "read",
@@ -241,6 +249,41 @@ def test_memory_beside_the_captured_may_be_written(read):
     function = function_of("x", f"x += 1; return x * {read}", **names)
     assert_array_equal(jit(function)(state[0]), function(numbers(4)))
     assert_array_equal(state[0], numbers(4) + 1)
+
+
+@pytest.mark.parametrize(
+    "read",
+    ["(2 * holder.seen)", "(2 * table[key])", "(2 * table.get('a'))", "vars(holder)['state'].sum()",
+     "sum(2 * v for v in table.values())", "state[1:].sum()", "state[len(key)]",
+     "state[2:].sum()", "holder.seen.shape[0]", "state[2:] + state.sum()"],
+)  # fmt: skip
+def test_a_write_to_memory_that_the_function_may_reach_is_as_in_numpy(read):
+    def run(wrap):
+        state = numbers(4)
+        names = {"state": state, "table": {"a": state}, "holder": Holder(state), "key": "a"}
+        function = wrap(function_of("x", f"x += 1; return x * {read}", **names))
+        return function(numbers(1)), function(state[:1]), function(state[:1]), state
+
+    assert_same(run(jit), run(lambda f: f))
+
+
+def test_an_object_may_pass_its_own_array_to_a_compiled_method():
+    holder, traces = Holder(numbers(4)), []
+    body = "traces.append(1); x *= self.rate; x += self.other"
+    function = jit(function_of("self, x", body, traces=traces))
+    for _ in range(3):
+        function(holder, holder.state)
+    assert_array_equal(holder.state, numbers(4) * 1.875)
+    assert len(traces) == 1
+
+
+def test_a_write_through_an_object_to_another_argument():
+    def make():
+        holder = Holder(numbers(4))
+        return holder, holder.state[1:]
+
+    body = "before = x * 2; holder.state += 1; return before, x * 2"
+    assert_acts_alike(function_of("holder, x", body), make)
 
 
 def test_a_capture_may_be_passed_to_a_function_that_only_reads():

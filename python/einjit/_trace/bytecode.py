@@ -3,8 +3,8 @@
 In `x * (2 * state)` a tracer meets only the product, so only the code can tell what was read.
 """
 
-import contextlib
 import dis
+import enum
 import functools
 import inspect
 import sys
@@ -21,21 +21,35 @@ from einjit._trace.memory import Stored
 _DESCRIPTIONS = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides"}
 _DESCRIBERS = {"len", "shape", "ndim", "zeros_like", "ones_like", "empty_like"}
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"einjit", "numpy", "scipy", "torch"}
+_ABSENT = object()
 
 
-def values_named(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
+class Use(enum.Enum):
+    WHOLE = enum.auto()
+    FOLLOWED = enum.auto()  # Only for an attribute or an item, which is named in its turn.
+    UNKNOWN = enum.auto()  # For some part of it, or none: only running the code would tell.
+
+
+Named = tuple[Any, Use]
+
+
+def values_named(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> list[Named]:
     """In this call, and in the functions that it names, unless they are a library's."""
-    found: list[Any] = []
+    found: list[Named] = []
     visited = set()
-    pending = [(function, args, keywords)]
+    pending = [(function, args, keywords, True)]
     while pending:
-        code, scope = _code_and_scope(*pending.pop())
-        if code is None or code in visited or not any(map(_may_lead_to_array, scope.values())):
+        function, args, keywords, is_certain = pending.pop()
+        code, scope = _code_and_scope(function, args, keywords)
+        visit = code, is_certain, id(getattr(function, "__self__", None))
+        if code is None or visit in visited or not any(map(_may_lead_to_array, scope.values())):
             continue
-        visited.add(code)
-        values = [x for x in _values_read(code, scope) if x is not None]
-        pending += [(x, (), {}) for x in values if callable(x)]
-        found += values
+        visited.add(visit)
+        for value, use in _values_read(code, scope):
+            if callable(value):
+                pending.append((value, (), {}, is_certain and use is not Use.UNKNOWN))
+            if value is not None:
+                found.append((value, use if is_certain or use is Use.FOLLOWED else Use.UNKNOWN))
     return found
 
 
@@ -97,33 +111,67 @@ def _is_python(method: Callable[..., Any]) -> bool:
     return isinstance(method, types.FunctionType) or hasattr(method, "__wrapped__")
 
 
+def _uses_for_attribute(value: Any, name: str) -> Iterator[Named]:
+    """A property's getter is read in place of its object."""
+    descriptor = inspect.getattr_static(type(value), name, None)
+    code = descriptor.fget if isinstance(descriptor, property) else descriptor
+    if code is not None and _is_python(code) and not _is_library(getattr(code, "__module__", "")):
+        if code is not descriptor:
+            yield types.MethodType(code, value), Use.UNKNOWN
+        is_followed = True
+    elif hasattr(type(descriptor), "__get__"):
+        is_followed = isinstance(descriptor, types.MemberDescriptorType)
+    else:
+        is_followed = inspect.getattr_static(value, name, _ABSENT) is not _ABSENT
+    yield value, Use.FOLLOWED if is_followed else Use.UNKNOWN
+
+
 def _item(value: Any, key: Any) -> Any:
+    """An item, if getting it runs none of the user's code."""
     if isinstance(value, dict):
-        return dict.get(value, key)
+        return dict.get(value, key, _ABSENT)
     if type(value) in (list, tuple, np.ndarray) and type(key) is int:
-        with contextlib.suppress(IndexError):
+        try:
             return value[key, ...] if type(value) is np.ndarray else value[key]
-    return value
+        except IndexError:
+            return None
+    return value if is_tensor(value) else _ABSENT
 
 
-def _values_read(code: types.CodeType, scope: dict[str, Any]) -> Iterator[Any]:
+def _is_subscripted(following: Sequence[dis.Instruction]) -> bool:
+    """Whether the first of these steps to use the top of the stack takes an item or a slice."""
+    depth = 0
+    for step in following:
+        depth += dis.stack_effect(step.opcode, step.arg, jump=False)
+        if depth <= 0:
+            return depth == 0 and (_is_subscript(step) or step.opname == "BINARY_SLICE")
+    return False
+
+
+def _values_read(code: types.CodeType, scope: dict[str, Any]) -> Iterator[Named]:
     """What each name stands for, with the attributes and constant subscripts that follow it."""
     value, is_described = None, False
     steps = [x for x in dis.get_instructions(code) if x.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
-    for previous, step, following in zip([steps[0], *steps], steps, steps[1:], strict=False):
+    for place, step in enumerate(steps):
+        previous, following = steps[max(place - 1, 0)], steps[min(place + 1, len(steps) - 1)]
         is_array = isinstance(value, np.ndarray) or is_tensor(value)
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and is_array:
-            value = None if step.argval in _DESCRIPTIONS else value
-        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            yield value
-            value = None if value is None else _member(value, step.argval)
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if is_array:
+                value = None if step.argval in _DESCRIPTIONS else value
+            elif value is not None:
+                yield from _uses_for_attribute(value, step.argval)
+                value = _member(value, step.argval)
         elif _is_constant(step) and _is_subscript(following):
-            yield None if is_array else value
-            value = _item(value, step.argval)
+            item = _item(value, step.argval)
+            yield value, Use.UNKNOWN if item is _ABSENT else Use.FOLLOWED
+            value = None if item is _ABSENT else item
         elif not (_is_subscript(step) and _is_constant(previous)):
-            yield None if is_described else value
+            is_sliced = isinstance(value, np.ndarray) and _is_subscripted(steps[place:])
+            if not is_described:
+                is_returned = step.opname == "RETURN_VALUE"  # Perhaps only for its shape.
+                yield value, Use.UNKNOWN if is_sliced or is_returned else Use.WHOLE
             *others, value = map(scope.get, _names_loaded(step))
-            yield from others
+            yield from ((x, Use.WHOLE) for x in others)
             is_described = previous.opcode in dis.hasname and previous.argval in _DESCRIBERS
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):

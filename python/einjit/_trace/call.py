@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from einjit._trace import aliases, bytecode, captures, tree
+from einjit._trace.bytecode import Use
 from einjit._trace.parameters import Parameters
 from einjit._trace.recorder import Recorder, as_array, is_tensor
 from einjit._trace.traced import ARRAY, FIXED, GIVEN, SCALAR, Recipe, Traced
 from einjit._trace.tracer import Tracer
-from einjit._trace.watch import Contents, Watch
+from einjit._trace.watch import Contents, Watch, arrays_within
 
 
 def is_scalar(leaf: Any) -> bool:
@@ -85,13 +86,17 @@ class Call:
     def finish(self, result: Any, gopt_level: int | None) -> Traced:
         self._check_captures()
         changes, describer = self._watch.changes(), _Describer(self, self._watch)
-        if self._watch.has_written_arrays() or not all(self.is_copy(x.container) for x in changes):
+        overwritten = self._watch.written_arrays()
+        if overwritten or not all(self.is_copy(x.container) for x in changes):
             self.recorder.is_reusable = False  # The function may have read what it changed.
         self._replayed = list(filter(describer.needs_replay, changes))
         recipe, outputs = describer.describe(result, self._replayed)
         traced = Traced(self.recorder, recipe, outputs, gopt_level, len(self.parameters.operands))
         if not self.recorder.is_reusable:
             traced.roll_back = self._watch.restore_all
+        if overwritten:  # The graph would read an argument among them only after the change.
+            traced.suspects = list(map(captures.capture_of, overwritten))
+            traced.exposed = range(len(self.parameters.operands))
         return traced
 
     def guard_captures(self, traced: Traced, function: Any, *call: Any) -> None:
@@ -102,8 +107,13 @@ class Call:
         ]
         if traced.written or changed:
             named = bytecode.values_named(function, *call)
-            met = captures.with_named(met, named)
-            containers = [x for x in named if tree.is_container(x) and not self.is_copy(x)]
+            met = captures.with_named(met, [x for x, use in named if use is Use.WHOLE])
+            reached = arrays_within(x for x, use in named if use is not Use.FOLLOWED)
+            traced.suspects = captures.distinct(
+                [*traced.suspects, *map(captures.capture_of, reached)]
+            )
+            traced.exposed = traced.exposed or traced.written
+            containers = [x for x, _ in named if tree.is_container(x) and not self.is_copy(x)]
             traced.forbidden = [
                 (place, x)
                 for place in changed

@@ -51,7 +51,7 @@ def overlaps_any(array: Any, captures: Iterable[Capture]) -> bool:
 def with_named(met: list[Capture], named: Iterable[Any]) -> list[Capture]:
     """Adds to what the tracer has met the arrays among the values that the code names.
 
-    Where it has met a part of one, as in `x * state[1:]`, that is taken to be all that is read.
+    Where it has met a part of one, that may be all that is read, so the rest is not added.
     """
     owners = {id(capture.owner()) for capture in met}
     found = (capture_of(x) for x in named if isinstance(x, np.ndarray) or _is_dense_tensor(x))

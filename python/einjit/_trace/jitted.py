@@ -105,6 +105,8 @@ class Jitted(Wrapper):
         traced = self._traces.get(key)
         if traced is None or not (traced.assumptions is None or traced.assumptions.hold_for(args)):
             traced = self._find(key, args) or self._trace(key, args, keywords)
+        if traced.suspects and traced.is_in_doubt_for(args):
+            return self._call_in_place_of(traced, args, args, keywords)
         return traced(args, args)
 
     def _call_on_others(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -114,9 +116,24 @@ class Jitted(Wrapper):
             return self._function(*args, **keywords)
         key, arrays = _signature(leaves, structure)
         traced = self._find(key, arrays) or self._trace(key, args, keywords)
+        if traced.suspects and traced.is_in_doubt_for(arrays):
+            return self._call_in_place_of(traced, arrays, args, keywords)
         if traced.captures and (outer := active.get()) is not None:
             outer.captures += traced.captures
         return traced(arrays, tree.with_containers(leaves, seen))
+
+    def _call_in_place_of(
+        self, traced: Traced, arrays: Sequence[Any], args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """Runs the plain function, from the state in which the trace found the arguments."""
+        if traced.roll_back is not None:
+            traced.roll_back()
+        if any(map(is_tensor, arrays)):
+            raise ValueError(
+                f"{function_name(self._function)} changes an array in place that it is given, and "
+                "that it may also reach by another name; pass a copy"
+            )
+        return self._function(*args, **keywords)
 
     def __repr__(self) -> str:
         return f"<jitted {function_name(self._function)}>"

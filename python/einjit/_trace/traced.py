@@ -35,6 +35,9 @@ class Traced:
     older: Sequence["Traced"] = ()  # Traces of the same signature, under other assumptions.
     # Captured containers, each with the place of an argument that changes and must not be it.
     forbidden: Sequence[tuple[int, Any]] = ()
+    # Memory that the function may use unseen, and the arguments for which that would matter.
+    suspects: Sequence[captures.Capture] = ()
+    exposed: Sequence[int] = ()
     roll_back: Callable[[], None] | None = None  # Undoes what the function did while traced.
 
     def __init__(
@@ -77,6 +80,15 @@ class Traced:
                 self.roll_back()
             raise
         return assemble(self.recipe, arrays, given, outputs)
+
+    def is_in_doubt_for(self, arrays: Sequence[Any]) -> bool:
+        """Whether it may be wrong for these arguments, and yet will not refuse them."""
+
+        def overlaps(places: Sequence[int], memory: Sequence[captures.Capture]) -> bool:
+            known = (arrays[n] for n in places if not isinstance(arrays[n], Tracer))
+            return any(captures.overlaps_any(x, memory) for x in known)
+
+        return overlaps(self.exposed, self.suspects) and not overlaps(self.written, self.captures)
 
     def _check_write(self, target: Any, contents: Any) -> None:
         """Whatever would stop a write must stop the first one."""

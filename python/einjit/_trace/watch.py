@@ -4,7 +4,7 @@ import collections
 import operator
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,13 +31,30 @@ def _contents(container: Any) -> Contents:
 
 def _has_parts(value: Any) -> bool:
     kind = type(value)
-    if value is None or kind is int or kind is float or kind is str:
+    if value is None or kind is int or kind is float or kind is str or kind is np.ndarray:
         return False
     if tree.is_container(value) or tree.base_of(kind) is not object:
         return True
     if isinstance(value, type | types.ModuleType) or hasattr(kind, "__array__"):
         return False
     return kind.__module__.partition(".")[0] not in _CLOSED_PACKAGES
+
+
+def _leaves(objects: Iterable[Any], opened: dict[int, Contents]) -> Iterator[Any]:
+    """The values without parts that `objects` lead to, nearest first. It adds to `opened`."""
+    values, queue = _MAX_VALUES, collections.deque(objects)
+    while queue:
+        value = queue.popleft()
+        if not _has_parts(value):
+            yield value
+        elif id(value) not in opened and _length(value) <= values:
+            contents = opened[id(value)] = _contents(value)
+            values -= len(contents.children)
+            queue += contents.children if values >= 0 else ()
+
+
+def arrays_within(objects: Iterable[Any]) -> list[NDArray[Any]]:
+    return [x for x in _leaves(objects, {}) if isinstance(x, np.ndarray)]
 
 
 class Watch:
@@ -48,20 +65,12 @@ class Watch:
     def add(self, containers: Iterable[Any], objects: Iterable[Any], *, arrays: bool) -> None:
         """Notes the present contents of `containers`, and of all that `objects` lead to."""
         self._before.update({id(x): _contents(x) for x in containers})
-        values, room = _MAX_VALUES, _MAX_ARRAY_BYTES if arrays else 0
-        queue = collections.deque(objects)
-        while queue:
-            value = queue.popleft()
-            if type(value) is np.ndarray:
-                if value.flags.writeable and value.nbytes < room and not value.dtype.hasobject:
-                    room -= value.nbytes
-                    self._arrays.append((value, value.tobytes()))
-            elif id(value) not in self._before and _has_parts(value):
-                if _length(value) > values:
-                    continue
-                contents = self._before[id(value)] = _contents(value)
-                values -= len(contents.children)
-                queue += contents.children if values >= 0 else ()
+        room = _MAX_ARRAY_BYTES if arrays else 0
+        for value in _leaves(objects, self._before):
+            is_array = type(value) is np.ndarray and not value.dtype.hasobject
+            if is_array and value.flags.writeable and value.nbytes < room:
+                room -= value.nbytes
+                self._arrays.append((value, value.tobytes()))
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._before
@@ -71,8 +80,8 @@ class Watch:
         pairs = [(before, _contents(before.container)) for before in self._before.values()]
         return [now for before, now in pairs if not _same(before, now)]
 
-    def has_written_arrays(self) -> bool:
-        return any(array.tobytes() != old for array, old in self._arrays)
+    def written_arrays(self) -> list[NDArray[Any]]:
+        return [array for array, old in self._arrays if array.tobytes() != old]
 
     def restore(self, container: Any) -> None:
         tree.refill(*self._before[id(container)])
