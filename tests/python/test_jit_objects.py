@@ -6,6 +6,7 @@ import decimal
 import functools
 import gc
 import pickle
+import random
 import types
 import weakref
 
@@ -130,6 +131,39 @@ def test_an_object_that_counts_or_writes_to_its_own_arrays():
         assert_acts_alike(function_of("p, x", body), make, calls=3)
 
 
+def test_an_object_that_writes_to_a_large_array():
+    function = function_of("p, x", "p.w *= 2; return x * p.w[:3]")
+    assert_acts_alike(function, lambda: (Plain(np.ones(1 << 18)), X), calls=3)
+
+
+GENERATORS = [np.random.default_rng, np.random.RandomState, random.Random]
+
+
+@pytest.mark.parametrize("seeded", GENERATORS)
+@pytest.mark.parametrize("holder", [Fields, Plain])
+def test_a_generator_among_the_arguments_moves_on(seeded, holder):
+    def run(wrap):
+        p, function = holder(seeded(0)), wrap(lambda p, x: x * p.w.random())
+        return [function(p, X) for _ in range(3)], p.w.random()
+
+    assert_same(run(jit), run(lambda f: f))
+
+
+@pytest.mark.parametrize("seeded", GENERATORS)
+def test_a_generator_is_left_as_it_was_by_an_error_or_if_unused(seeded):
+    generator, traces = seeded(0), []
+    with pytest.raises(IndexError):
+        jit(lambda g, x: g.random() * x[7])(generator, X)
+    unused = jit(lambda g, x: traces.append(1) or x * 2)
+    unused(generator, X), unused(generator, X)
+    assert len(traces) == 1 and generator.random() == seeded(0).random()
+
+
+def test_an_iterator_among_the_arguments_moves_on():
+    rates, function = iter([1, 2, 3]), jit(lambda rates, x: x * next(rates))
+    assert [function(rates, X)[1] for _ in range(3)] == [1, 2, 3]
+
+
 def test_an_object_that_stops_changing_is_no_longer_traced():
     traces, model = [], Plain(None)
 
@@ -198,6 +232,19 @@ def test_values_that_are_equal_do_not_share_a_trace(values):
     for value in values:
         assert describe(X, value) == repr(value)
         assert keys({value: X})[0][0] == repr(value)
+
+
+class Setting(Plain):
+    def __eq__(self, other):
+        return self.w == other.w
+
+    def __hash__(self):
+        return hash(self.w)
+
+
+def test_objects_that_are_equal_do_not_share_a_trace():
+    scale = jit(lambda x, setting: x * setting.w)
+    assert [scale(np.arange(3), Setting(w)).dtype.kind for w in (1, 1.0, 1)] == ["i", "f", "i"]
 
 
 def test_the_order_of_keys_is_part_of_a_signature():
@@ -284,6 +331,32 @@ def test_arrays_with_arithmetic_of_their_own_never_lose_it():
         for call in lambda x: jit(lambda y: y * x)(X), grad(np.sum), lambda x: vjp(np.sum, x):
             with pytest.raises(TypeError, match=f"{type(x).__name__}.*whose arithmetic"):
                 call(x)
+
+
+class Convertible:
+    def __array__(self, dtype=None, copy=None):
+        return X + 1
+
+
+class Reflecting(Convertible):
+    __array_ufunc__ = None
+
+    def __rmul__(self, other):
+        return other * 7
+
+
+class Shifting(Convertible):
+    def __mul__(self, other):
+        return other + 7
+
+
+def test_an_object_that_converts_to_an_array_keeps_its_own_operators():
+    product = jit(lambda a, b: a * b)
+    assert_array_equal(product(X, Reflecting()), X * 7)
+    assert_array_equal(product(Shifting(), X), X + 7)
+    assert_array_equal(product(X, Convertible()), X * (X + 1))
+    with pytest.raises(TypeError, match="does not support ufuncs"):
+        jit(np.multiply)(X, Reflecting())
 
 
 @pytest.mark.parametrize("kind", [Tagged, PassesThrough, Labelled, np.memmap])

@@ -73,7 +73,9 @@ class Call:
             args, keywords = tree.unflatten_call(structure, stand_ins, containers)
         self.stand_ins = stand_ins + containers
         self.places = {id(x): place for place, x in enumerate(self.stand_ins)}
-        self._watch.add(containers, untraced, arrays=self.recorder.freezes)
+        self._watch.add(containers, untraced, data=self.recorder.freezes)
+        if self.recorder.freezes and any(hasattr(type(x), "__next__") for x in untraced):
+            self.recorder.is_reusable = False  # An iterator does not show whether it has moved.
         return args, keywords
 
     def _tracer(self, leaf: Any, *, is_private: bool) -> Tracer:
@@ -87,7 +89,10 @@ class Call:
         self._check_captures()
         changes, describer = self._watch.changes(), _Describer(self, self._watch)
         overwritten = self._watch.written_arrays()
-        if overwritten or not all(self.is_copy(x.container) for x in changes):
+        has_changed_data = overwritten or (
+            self.recorder.freezes and self._watch.has_changed_other_data()
+        )
+        if has_changed_data or not all(self.is_copy(x.container) for x in changes):
             self.recorder.is_reusable = False  # The function may have read what it changed.
         self._replayed = list(filter(describer.needs_replay, changes))
         recipe, outputs = describer.describe(result, self._replayed)

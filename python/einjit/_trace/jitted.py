@@ -61,7 +61,10 @@ def _static_key(value: Any) -> Any:
 def _needs_plain_function(leaves: Sequence[Any]) -> bool:
     """Whether only the plain function can tell what an argument means, and it can be run."""
     for leaf in leaves:
-        if type(leaf) not in _USUAL_TYPES and subclasses.overrides_arithmetic(leaf):
+        kind: Any = type(leaf)
+        if kind not in _USUAL_TYPES and (
+            subclasses.overrides_arithmetic(leaf) or subclasses.has_own_operators(kind)
+        ):
             return not any(subclasses.is_never_traced(x) or is_tensor(x) for x in leaves)
     return False
 

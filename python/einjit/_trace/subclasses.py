@@ -10,13 +10,11 @@ from einjit import _operands
 from einjit._trace import tree
 
 _PROTOCOLS = ("__array_ufunc__", "__array_function__")
-# What a subclass may define without changing any result.
-_HARMLESS = {
-    *("__new__", "__init__", "__array_finalize__", "__array_priority__", "__doc__"),
-    *("__repr__", "__str__", "__format__", "__hash__", "__dir__"),
-    *("__getattribute__", "__setattr__", "__delattr__"),
-    *("__reduce__", "__reduce_ex__", "__setstate__", "__copy__", "__deepcopy__"),
-}
+_OPERATORS = [
+    f"__{side}{name}__"
+    for name in ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow")
+    for side in ("", "r", "i")
+]
 
 
 def is_never_traced(value: Any) -> bool:
@@ -34,8 +32,16 @@ def overrides_arithmetic(value: Any) -> bool:
 def _overrides(kind: type) -> bool:
     if not issubclass(kind, np.ndarray):
         return any(getattr(kind, name, None) is not None for name in _PROTOCOLS)
-    added = (vars(base) for base in kind.__mro__ if base not in (np.memmap, np.ndarray, object))
-    return any(hasattr(np.ndarray, name) for names in added for name in names.keys() - _HARMLESS)
+    return kind is not np.memmap
+
+
+@functools.lru_cache(maxsize=256)
+def has_own_operators(kind: type) -> bool:
+    """Whether it converts to an array, and yet its operators need not be an array's."""
+    if issubclass(kind, np.generic) or hasattr(kind, "__dlpack__"):
+        return False
+    defers = getattr(kind, "__array_ufunc__", True) is None
+    return hasattr(kind, "__array__") and (defers or any(hasattr(kind, x) for x in _OPERATORS))
 
 
 def _labels(result: Any) -> dict[str, str]:

@@ -56,6 +56,9 @@ def exactly(value: Any) -> Any:
         return kind, exactly(value.start), exactly(value.stop), exactly(value.step)
     if hasattr(kind, "__dataclass_fields__") and kind.__hash__ is not object.__hash__:
         return kind, value, repr(value)
+    if kind.__eq__ is not object.__eq__ and (attributes := getattr(value, "__dict__", None)):
+        numbers = [x for x in attributes.values() if type(x) in (bool, int, float, complex, str)]
+        return kind, value, *map(exactly, numbers)  # Its own `==` may overlook some.
     is_printable = isinstance(value, np.inexact) or kind.__module__ in ("decimal", "datetime")
     return kind, value, repr(value) if is_printable else None
 

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from einjit._trace import tree
+from einjit._trace import generators, tree
 
 # An object may refer to any amount of data, and it is looked over at every trace.
 _MAX_VALUES = 20_000
 _MAX_ARRAY_BYTES = 1 << 20
+_SAMPLED_ELEMENTS = 256  # Of each array beyond that.
 _CLOSED_PACKAGES = sys.stdlib_module_names - {"__main__"} | {"einjit", "numpy"}
 
 
@@ -61,16 +62,26 @@ class Watch:
     def __init__(self) -> None:
         self._before: dict[int, Contents] = {}
         self._arrays: list[tuple[NDArray[Any], bytes]] = []
+        self._samples: list[tuple[NDArray[Any], bytes]] = []
+        self._generators: list[generators.SavedState] = []
 
-    def add(self, containers: Iterable[Any], objects: Iterable[Any], *, arrays: bool) -> None:
-        """Notes the present contents of `containers`, and of all that `objects` lead to."""
+    def add(self, containers: Iterable[Any], objects: Iterable[Any], *, data: bool) -> None:
+        """Notes the present contents of `containers`, and of all that `objects` lead to.
+
+        With `data`, that includes the elements of arrays and the state of generators.
+        """
         self._before.update({id(x): _contents(x) for x in containers})
-        room = _MAX_ARRAY_BYTES if arrays else 0
-        for value in _leaves(objects, self._before):
-            is_array = type(value) is np.ndarray and not value.dtype.hasobject
-            if is_array and value.flags.writeable and value.nbytes < room:
-                room -= value.nbytes
-                self._arrays.append((value, value.tobytes()))
+        leaves, room = list(_leaves(objects, self._before)), _MAX_ARRAY_BYTES
+        for value in leaves if data else ():
+            if type(value) is not np.ndarray:
+                if (state := generators.saved_state(value)) is not None:
+                    self._generators.append(state)
+            elif value.flags.writeable and not value.dtype.hasobject:
+                if value.nbytes <= room:
+                    room -= value.nbytes
+                    self._arrays.append((value, value.tobytes()))
+                else:
+                    self._samples.append((value, _sample(value)))
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._before
@@ -81,7 +92,12 @@ class Watch:
         return [now for before, now in pairs if not _same(before, now)]
 
     def written_arrays(self) -> list[NDArray[Any]]:
+        """Those that can be restored."""
         return [array for array, old in self._arrays if array.tobytes() != old]
+
+    def has_changed_other_data(self) -> bool:
+        has_drawn = any(state.has_changed() for state in self._generators)
+        return has_drawn or any(_sample(array) != old for array, old in self._samples)
 
     def restore(self, container: Any) -> None:
         tree.refill(*self._before[id(container)])
@@ -92,6 +108,12 @@ class Watch:
         for array, old in self._arrays:
             if array.tobytes() != old:
                 array[...] = np.frombuffer(old, array.dtype).reshape(array.shape)
+        for state in self._generators:
+            state.restore()
+
+
+def _sample(array: NDArray[Any]) -> bytes:
+    return array.flat[np.linspace(0, array.size - 1, _SAMPLED_ELEMENTS, dtype=np.intp)].tobytes()
 
 
 def _length(value: Any) -> int:
