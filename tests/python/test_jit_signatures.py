@@ -115,6 +115,9 @@ SMALL = np.full(4, 100, "int8")
         ),
         (lambda i: (np.concatenate([i[:2] // 4, i[2:]], 0, i), i)[1][1], SMALL, np.int8(25)),
         (lambda i: np.stack([i[0] / 3] * 4, out=i, casting="unsafe")[0], SMALL, np.int8(33)),
+        (lambda x: x[1].conj(None), X, X[1]),
+        (lambda x: (x[1].conj(x[0]), x[0])[1], X, X[1]),
+        (lambda x: np.linalg.norm(x[1:, :2], "f"), X, 4.0),
         (lambda x: np.nansum(x, where=x != 4, initial=10), X, 17.5),
         (lambda x: np.var(x[1], mean=0, correction=1), X, 40.0),
         (lambda x: np.average(x[1], weights=[1, 5, 2], returned=True)[1], X, 8.0),
@@ -140,6 +143,7 @@ def test_keywords_give_these_values(function, argument, expected):
         (lambda x: np.var(x, ddof=1, correction=1), ValueError, "ddof and correction"),
         (lambda x: np.average(x, 0, [1, -1]), ZeroDivisionError, "sum to zero"),
         (lambda x: x.astype(int) ** [1, -1, 2], ValueError, "negative"),
+        (lambda x: setattr(x, "flat", 0), TypeError, "assigning to an array's flat"),
         (lambda x: np.linalg.outer(x, x), ValueError, "one-dimensional"),
     ],
 )

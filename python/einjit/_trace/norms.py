@@ -39,7 +39,7 @@ def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     axes = axes_of(x, axis)
     if len(axes) not in (1, 2) and not (ord is None and axis is None):
         raise ValueError(f"a norm is taken over 1 or 2 axes, not {len(axes)}")
-    if ord is None or (ord == "fro" and len(axes) == 2):
+    if ord is None or (ord in ("fro", "f") and len(axes) == 2):
         return _vector_norm(x, axis=axes, keepdims=keepdims)
     if len(axes) == 1:
         return _vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)

@@ -166,5 +166,6 @@ def full_like(
     return as_ndarray(broadcast(fill, target))
 
 
-RULES[np.zeros_like] = RULES[np.empty_like] = lambda a, *args, **kw: full_like(a, 0, *args, **kw)
+RULES[np.zeros_like] = lambda a, *args, **kw: full_like(a, 0, *args, **kw)
+RULES[np.empty_like] = lambda prototype, *args, **kw: full_like(prototype, 0, *args, **kw)
 RULES[np.ones_like] = lambda a, *args, **kw: full_like(a, 1, *args, **kw)

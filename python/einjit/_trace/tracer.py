@@ -87,6 +87,15 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     return plain, reflected, in_place
 
 
+def _missing(name: str) -> property:
+    """An attribute that would change an array if it were set, so it must not be merely stored."""
+
+    def refuse(_self: "Tracer", _value: Any) -> NoReturn:
+        raise unsupported(f"assigning to an array's {name}")
+
+    return property(fset=refuse)  # Reading it falls back on __getattr__.
+
+
 def order_name(order: Any, default: str) -> str:
     """One of C, F, A and K, from any spelling that NumPy takes."""
     np.empty(0).copy(order)
@@ -274,15 +283,19 @@ class Tracer(Stored):
         is_square = type(other) is int and other == 2 and not self._is_scalar
         return np.square(self) if is_square and self._dtype == "bool" else self._power(other)
 
-    def conjugate(self) -> Any:
+    def conjugate(self, out: Any = None, /) -> Any:
         """The method, unlike the ufunc, gives a real array itself."""
-        return np.conjugate(self) if dtypes.is_complex(self._dtype) else self
+        if dtypes.is_complex(self._dtype):
+            return np.conjugate(self, out)
+        check_out(out, "conjugate")
+        return self if out is None else out._store(self, "conjugate")
 
     conj = conjugate
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
     real = property(np.real, lambda self, value: self.real.__setitem__(..., value))
     imag = property(np.imag)
+    flat, strides = _missing("flat"), _missing("strides")
 
     sum, prod, mean = _forward(np.sum), _forward(np.prod), _forward(np.mean)
     max, min = _forward(np.max), _forward(np.min)
