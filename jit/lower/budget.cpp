@@ -27,6 +27,17 @@ std::vector<double> stored_bytes(const TermGraph& graph) {
 
 }  // namespace
 
+bool WorkBudget::has_room_for(const TermGraph& graph, const Access& index) const {
+  // With more streams than this, no cache holds a line until its next use.
+  constexpr size_t kMostOperands = 96;
+  const auto is_new = [&](const Access& operand) {
+    return graph.terms[operand.buffer].kind != Term::Kind::kScalar &&
+           !operands_.contains({operand.buffer, compose(index, operand).start});
+  };
+  return operands_.size() < kMostOperands ||
+         std::ranges::count_if(graph.terms[index.buffer].operands, is_new) <= 1;
+}
+
 MemoryBudget::MemoryBudget(const TermGraph& graph)
     : graph_(graph),
       bytes_(stored_bytes(graph)),

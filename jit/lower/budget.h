@@ -20,10 +20,7 @@ class WorkBudget {
   bool allows(double operations, double unfused) const {
     constexpr double kFactor = 4;
     constexpr double kNegligibleOperations = 256;
-    // With more streams than this, no cache holds a line until its next use.
-    constexpr size_t kMostOperands = 96;
-    return operands_.size() <= kMostOperands &&
-           spent_ + operations <= (kFactor * (unfused_ + unfused + fold_)) + kNegligibleOperations;
+    return spent_ + operations <= (kFactor * (unfused_ + unfused + fold_)) + kNegligibleOperations;
   }
   void spend(double operations, double unfused) {
     spent_ += operations;
@@ -32,6 +29,8 @@ class WorkBudget {
   // The statement's fold, beside which some repeated work is not felt.
   void expect_fold(double operations) { fold_ = std::max(fold_, operations / 2); }
 
+  // Whether the term's operands may take its place, where `index` leads to it.
+  bool has_room_for(const TermGraph& graph, const Access& index) const;
   void add_operand(const Access& index) { operands_.emplace(index.buffer, index.start); }
   void remove_operand(const Access& index) { operands_.erase({index.buffer, index.start}); }
 

@@ -191,7 +191,9 @@ class Fuser {
         if (i > 0 && demands[i].draft != demands[i - 1].draft) asked = unfused = 0;
         asked += operations * formula_of(demands[i]).points();
         unfused += share;
-        if (!drafts_[demands[i].draft].work.allows(asked, unfused)) return false;
+        const WorkBudget& work = drafts_[demands[i].draft].work;
+        if (!work.allows(asked, unfused) || !work.has_room_for(graph_, demands[i].index))
+          return false;
       }
     }
     return memory_->try_to_dissolve(id);

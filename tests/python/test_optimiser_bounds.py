@@ -91,6 +91,15 @@ def test_a_long_sum_holds_few_of_its_terms():
     assert_right(sum_of_rolls(30), (512, 512))
 
 
+def test_a_sum_of_very_many_operands_takes_a_few_passes():
+    def function(*xs):
+        return sum([np.tanh(x) for x in xs])
+
+    plan = assert_bounded(function, *[(100, 100)] * 300)
+    assert sum(len(step.parts) or 1 for step in plan.steps) == 4
+    assert_right(function, *[(9, 5)] * 300)
+
+
 def test_small_results_do_not_keep_large_values_alive():
     def function(x):
         parts = []
