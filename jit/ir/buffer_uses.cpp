@@ -21,6 +21,19 @@ double temporary_bytes(const Buffer& buffer) {
   return volume(buffer.layout.shape) * static_cast<double>(item_size(buffer.layout.dtype));
 }
 
+LiveBytes temporary_lives(const Program& program, const std::vector<int>& positions) {
+  std::vector<double> bytes(program.buffers.size());
+  std::ranges::transform(program.buffers, bytes.begin(), temporary_bytes);
+  LiveBytes lives(std::move(bytes), program.steps.size());
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    for_each_use(program.steps[step], [&](const Access& access, bool) {
+      lives.use(access.buffer, positions.empty() ? step : positions[step]);
+    });
+    lives.keep();
+  }
+  return lives;
+}
+
 void drop_unused_buffers(Program& program) {
   std::vector<bool> used(program.buffers.size(), false);
   for (const Step& step : program.steps)

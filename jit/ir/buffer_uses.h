@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "jit/ir/live_bytes.h"
 #include "jit/ir/program.h"
 
 namespace einjit::jit {
@@ -27,6 +28,9 @@ struct BufferUses {
 
 // 0 for a buffer that is no temporary.
 double temporary_bytes(const Buffer& buffer);
+
+// The temporaries' lives, when each step runs at the given position. With none given, in order.
+LiveBytes temporary_lives(const Program& program, const std::vector<int>& positions = {});
 
 // Removes the temporaries and constants that no step uses.
 void drop_unused_buffers(Program& program);

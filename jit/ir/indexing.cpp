@@ -33,6 +33,12 @@ Access identity_access(int buffer, const Dims& shape) {
   return access;
 }
 
+Access access_along(int buffer, const std::vector<int>& axes) {
+  Access access = {.buffer = buffer};
+  for (int dim = 0; dim < std::ssize(axes); ++dim) access.motions.push_back({axes[dim], dim});
+  return access;
+}
+
 int64_t start_of(const Access& access, int dim) {
   return dim < access.start.size() ? access.start[dim] : 0;
 }
@@ -90,6 +96,16 @@ bool folds(const Statement& statement) {
     if (!moves(statement.output, axis)) return true;
   }
   return false;
+}
+
+std::pair<int64_t, int64_t> reach(const Dims& extents, const Access& access, int dim) {
+  int64_t low = start_of(access, dim);
+  int64_t high = low;
+  for (const Motion& motion : access.motions) {
+    if (motion.dim == dim)
+      (motion.step < 0 ? low : high) += motion.step * (extents[motion.axis] - 1);
+  }
+  return {low, high};
 }
 
 int axis_through(const Access& access, int dim, const Dims& extents, const Dims& shape) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "jit/ir/program.h"
@@ -12,6 +13,9 @@ namespace einjit::jit {
 
 // Each axis whose extent is not 1 moves the dimension of the same number.
 Access identity_access(int buffer, const Dims& shape);
+
+// Each of the axes moves the dimension of its place in the list.
+Access access_along(int buffer, const std::vector<int>& axes);
 
 int64_t start_of(const Access& access, int dim);
 void add_to_start(Access& access, int dim, int64_t offset);
@@ -31,6 +35,9 @@ inline bool moves(const Access& access, int axis) {
   return std::ranges::find(access.motions, axis, &Motion::axis) != access.motions.end();
 }
 bool folds(const Statement& statement);
+
+// The lowest and the highest index that an access reaches along a dimension.
+std::pair<int64_t, int64_t> reach(const Dims& extents, const Access& access, int dim);
 
 // The axis that alone runs through all of a dimension, forwards, or -1.
 int axis_through(const Access& access, int dim, const Dims& extents, const Dims& shape);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "jit/ir/indexing.h"
 #include "jit/ir/program.h"
 
 namespace einjit::jit {
@@ -12,17 +13,14 @@ void verify_access(const Program& program, const Dims& extents, const Access& ac
   ensure(access.buffer >= 0 && access.buffer < program.buffers.size(), "an access has no buffer");
   const Dims& shape = program.buffers[access.buffer].layout.shape;
   ensure(access.start.empty() || access.start.size() == shape.size(), "a start has the wrong rank");
-  Dims low = access.start;
-  low.resize(shape.size(), 0);
-  Dims high = low;
   for (const Motion& motion : access.motions) {
     ensure(motion.axis >= 0 && motion.axis < extents.size(), "an index has no loop axis");
     ensure(motion.dim >= 0 && motion.dim < shape.size(), "an index has no dimension");
     ensure(motion.step != 0, "an index has step 0");
-    (motion.step < 0 ? low : high)[motion.dim] += motion.step * (extents[motion.axis] - 1);
   }
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    ensure(low[dim] >= 0 && high[dim] < shape[dim], "an access is out of bounds");
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    const auto [low, high] = reach(extents, access, dim);
+    ensure(low >= 0 && high < shape[dim], "an access is out of bounds");
   }
 }
 

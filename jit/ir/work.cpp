@@ -1,34 +1,31 @@
 #include "jit/ir/work.h"
 
-#include <algorithm>
-
 #include "jit/ir/indexing.h"
 
-namespace einjit {
-int instructions_of(Pointwise);
-}  // namespace einjit
 namespace einjit::jit {
 namespace {
 
-double applications_of(const Expr& expr) {
-  return static_cast<double>(
-      std::ranges::count(expr.nodes, ExprNode::Kind::kApply, &ExprNode::kind));
+double flops_per_point(const Expr& expr) {
+  double flops = 0;
+  for (const ExprNode& node : expr.nodes)
+    flops += node.kind == ExprNode::Kind::kApply ? flops_per_operation(node.dtype) : 0;
+  return flops;
 }
 
 }  // namespace
 
 double flops_of(const Statement& statement) {
   const auto per_point = static_cast<double>(statement.factors.size() - (folds(statement) ? 0 : 1));
-  double flops = per_point * volume(statement.extents);
+  double flops = per_point * flops_per_operation(statement.dtype()) * volume(statement.extents);
   for (const Formula& factor : statement.factors) {
-    const double applications = applications_of(factor.expr);
-    if (applications > 0) flops += applications * volume(statement.extents, axes_of(factor));
+    const double own = flops_per_point(factor.expr);
+    if (own > 0) flops += own * volume(statement.extents, axes_of(factor));
   }
   if (statement.epilogue) {
-    flops += applications_of(statement.epilogue->expr) *
+    flops += flops_per_point(statement.epilogue->expr) *
              volume(statement.extents, axes_of(statement.output));
   }
-  return is_complex(statement.dtype()) ? 4 * flops : flops;
+  return flops;
 }
 
 double flops_of(const Loop& loop, size_t statement) {

@@ -7,6 +7,7 @@
 namespace einjit::jit {
 
 // A complex product and sum are eight real operations.
+constexpr double flops_per_operation(DType dtype) { return is_complex(dtype) ? 4 : 1; }
 double flops_of(const Statement& statement);
 // Of one statement of a loop's body, over all slices.
 double flops_of(const Loop& loop, size_t statement);

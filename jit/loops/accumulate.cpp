@@ -39,12 +39,9 @@ Access add_accumulator(const Statement& statement, DType dtype, std::vector<Buff
   std::ranges::stable_sort(axes, std::greater{}, [&](int axis) {
     return std::abs(stride_along(statement.output, output, axis));
   });
-  Access access = {.buffer = static_cast<int>(buffers.size())};
+  Access access = access_along(static_cast<int>(buffers.size()), axes);
   Dims shape;
-  for (const int axis : axes) {
-    access.motions.push_back({axis, static_cast<int>(shape.size())});
-    shape.push_back(statement.extents[axis]);
-  }
+  for (const int axis : axes) shape.push_back(statement.extents[axis]);
   buffers.push_back({.layout = dense_layout(dtype, shape),
                      .traits = {.locality = output.traits.locality, .aligned = true}});
   return access;

@@ -106,14 +106,8 @@ class Fuser {
         planning_(planning),
         target_(*planning.target),
         placed_(program.steps.size(), false),
-        live_(program.steps.size()),
-        lives_(program.buffers.size()) {
-    for (int buffer = 0; buffer < std::ssize(lives_); ++buffer) {
-      if (!uses_.writers[buffer].empty())
-        set_life(buffer, {uses_.first(buffer), uses_.last(buffer)});
-    }
-    allowed_bytes_ = memory_allowed(live_.peak(), kMemoryFactor);
-  }
+        lives_(temporary_lives(program)),
+        allowed_bytes_(memory_allowed(lives_.peak(), kMemoryFactor)) {}
 
   // From the last step back. Those that a loop passes over come before it.
   void run() {
@@ -132,7 +126,6 @@ class Fuser {
   }
 
  private:
-  using Life = std::pair<int, int>;
   struct Option {
     const Chain* chain = nullptr;
     std::vector<Cut> cuts;
@@ -147,34 +140,20 @@ class Fuser {
     bool is_one_pass = true;  // No member reuses its operands as a matrix product does.
   };
 
-  void set_life(int buffer, Life life) {
-    const double bytes = temporary_bytes(program_.buffers[buffer]);
-    const auto [first, last] = std::exchange(lives_[buffer], life).value_or(Life{0, -1});
-    live_.add(first, last, -bytes);
-    live_.add(life.first, life.second, bytes);
-  }
-
-  // Moves the members' uses to where the last one stands, and gives the lives that this replaces.
-  std::vector<std::pair<int, Life>> gather_lives(const Group& group) {
-    const int at = group.members().back();
-    std::vector<std::pair<int, Life>> before;
+  // Moves the members' uses to where the last one stands.
+  void gather_lives(const Group& group) {
     for (int member = 0; member < group.size(); ++member) {
       for_each_access(group.statement(member), [&](const Access& access) {
-        if (!lives_[access.buffer]) return;
-        const Life life = before.emplace_back(access.buffer, *lives_[access.buffer]).second;
-        set_life(access.buffer, group.owns(access.buffer)
-                                    ? Life{0, -1}
-                                    : Life{life.first, std::max(life.second, at)});
+        group.owns(access.buffer) ? lives_.set_life(access.buffer, {})
+                                  : lives_.use(access.buffer, group.members().back());
       });
     }
-    return before;
   }
 
   bool fits_memory(const Group& group) {
-    const std::vector<std::pair<int, Life>> before = gather_lives(group);
-    const bool fits = live_.peak() <= allowed_bytes_;
-    for (auto entry = before.rbegin(); entry != before.rend(); ++entry)
-      set_life(entry->first, entry->second);
+    gather_lives(group);
+    const bool fits = lives_.peak() <= allowed_bytes_;
+    lives_.undo();
     return fits;
   }
 
@@ -324,6 +303,7 @@ class Fuser {
     if (picked.chain == nullptr) return std::nullopt;
     for (const int member : picked.chain->group.members()) placed_[member] = true;
     gather_lives(picked.chain->group);
+    lives_.keep();
     Loop loop = loop_of(picked);
     schedule_loop(loop, planning_);
     return loop;
@@ -334,9 +314,8 @@ class Fuser {
   const Planning& planning_;
   const Target& target_;
   std::vector<bool> placed_;
-  LiveBytes live_;
-  std::vector<std::optional<Life>> lives_;
-  double allowed_bytes_ = 0;
+  LiveBytes lives_;
+  double allowed_bytes_;
 };
 
 }  // namespace

@@ -96,30 +96,4 @@ std::vector<Members> partition_steps(const Program& program, double bytes) {
   return Components(prerequisites(program, bytes)).find();
 }
 
-std::vector<Lifetime> lifetimes(const Program& program, const std::vector<Members>& groups) {
-  std::vector<Lifetime> lives(program.buffers.size());
-  for (int group = 0; group < std::ssize(groups); ++group) {
-    const auto use = [&](const Access& access, bool) {
-      Lifetime& life = lives[access.buffer];
-      life = {life.first < 0 ? group : life.first, group};
-    };
-    for (const int index : groups[group]) for_each_use(program.steps[index], use);
-  }
-  return lives;
-}
-
-std::vector<double> bytes_alive(const Program& program, const std::vector<Lifetime>& lives,
-                                size_t group_count, bool own) {
-  std::vector<double> alive(group_count + 1);
-  for (size_t buffer = 0; buffer < lives.size(); ++buffer) {
-    const Lifetime life = lives[buffer];
-    if (life.first < 0 || (life.first == life.last && !own)) continue;
-    alive[life.first] += temporary_bytes(program.buffers[buffer]);
-    alive[life.last + 1] -= temporary_bytes(program.buffers[buffer]);
-  }
-  for (size_t group = 1; group < group_count; ++group) alive[group] += alive[group - 1];
-  alive.pop_back();
-  return alive;
-}
-
 }  // namespace einjit::jit

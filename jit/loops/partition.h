@@ -13,16 +13,4 @@ using Members = std::vector<int>;
 // The groups are as small as they can be, and may run one after the other in the order given.
 std::vector<Members> partition_steps(const Program& program, double bytes);
 
-// The first and last group that use each buffer; -1 for a buffer not used.
-struct Lifetime {
-  int first = -1;
-  int last = -1;
-};
-std::vector<Lifetime> lifetimes(const Program& program, const std::vector<Members>& groups);
-
-// Per group, the bytes of the temporaries that are alive while it runs. With `own` false, without
-// those that it alone uses.
-std::vector<double> bytes_alive(const Program& program, const std::vector<Lifetime>& lives,
-                                size_t group_count, bool own);
-
 }  // namespace einjit::jit

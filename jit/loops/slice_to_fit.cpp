@@ -12,44 +12,50 @@
 namespace einjit::jit {
 namespace {
 
-// A part of the partition. A call is alone in its part, and has no group.
-struct Part {
+// A call is alone in its section, and has no group.
+struct Section {
   Members members;
   std::optional<Group> group;
   Fit fit;
 };
 
 struct Partition {
-  std::vector<Part> parts;
+  std::vector<Section> sections;
   double seconds = 0;
 };
 
-double unsliced_peak(const Program& program) {
-  std::vector<Members> parts(program.steps.size());
-  for (int index = 0; index < std::ssize(parts); ++index) parts[index] = {index};
-  if (parts.empty()) return 0;
-  return std::ranges::max(bytes_alive(program, lifetimes(program, parts), parts.size(), true));
+// The lives, from section to section, of the temporaries that several sections use.
+LiveBytes shared_lives(const Program& program, const std::vector<Members>& sections) {
+  std::vector<int> positions(program.steps.size());
+  for (int section = 0; section < std::ssize(sections); ++section) {
+    for (const int step : sections[section]) positions[step] = section;
+  }
+  LiveBytes lives = temporary_lives(program, positions);
+  for (int buffer = 0; buffer < lives.values(); ++buffer) {
+    if (lives.life(buffer).first == lives.life(buffer).last) lives.set_life(buffer, {});
+  }
+  return lives;
 }
 
 // Temporaries of up to `whole_bytes` may be held whole: what computes them moves out of the slices.
 std::optional<Partition> fit_program(const Program& program, const BufferUses& uses, double bytes,
                                      double whole_bytes, const Costs& costs) {
-  const std::vector<Members> parts = partition_steps(program, whole_bytes);
-  const std::vector<double> held =
-      bytes_alive(program, lifetimes(program, parts), parts.size(), false);
-  if (std::ranges::max(held) > bytes) return std::nullopt;
+  const std::vector<Members> sections = partition_steps(program, whole_bytes);
+  const LiveBytes held = shared_lives(program, sections);
+  if (held.peak() > bytes) return std::nullopt;
   Partition result;
-  for (size_t index = 0; index < parts.size(); ++index) {
-    Part& part = result.parts.emplace_back(Part{parts[index]});
-    if (!std::ranges::all_of(part.members, [&](int step) { return program.is_statement(step); })) {
-      if (part.members.size() > 1) return std::nullopt;
+  for (int index = 0; index < std::ssize(sections); ++index) {
+    Section& section = result.sections.emplace_back(Section{sections[index]});
+    if (!std::ranges::all_of(section.members,
+                             [&](int step) { return program.is_statement(step); })) {
+      if (section.members.size() > 1) return std::nullopt;
       continue;
     }
-    std::optional<Fit> fit =
-        fit_group(part.group.emplace(program, uses, part.members), bytes - held[index], costs);
+    std::optional<Fit> fit = fit_group(section.group.emplace(program, uses, section.members),
+                                       bytes - held.at(index), costs);
     if (!fit) return std::nullopt;
     result.seconds += fit->seconds;
-    part.fit = std::move(*fit);
+    section.fit = std::move(*fit);
   }
   return result;
 }
@@ -98,7 +104,7 @@ void append_loop(const Group& group, const Fit& fit, std::vector<Buffer>& buffer
 }  // namespace
 
 bool slice_to_fit(Program& program, double bytes, const Target& target) {
-  const double peak = unsliced_peak(program);
+  const double peak = temporary_lives(program).peak();
   if (peak <= bytes) return false;
   const BufferUses uses(program);
   const std::optional<Partition> partition = fastest_partition(program, uses, bytes, target.costs);
@@ -108,11 +114,11 @@ bool slice_to_fit(Program& program, double bytes, const Target& target) {
                              format_bytes(bytes), " that it leaves for them"));
   }
   std::vector<Step> steps;
-  for (const Part& part : partition->parts) {
-    if (part.group && !part.fit.cuts.empty()) {
-      append_loop(*part.group, part.fit, program.buffers, steps, target);
+  for (const Section& section : partition->sections) {
+    if (section.group && !section.fit.cuts.empty()) {
+      append_loop(*section.group, section.fit, program.buffers, steps, target);
     } else {
-      for (const int member : part.members) steps.push_back(program.steps[member]);
+      for (const int member : section.members) steps.push_back(program.steps[member]);
     }
   }
   program.steps = std::move(steps);

@@ -41,8 +41,7 @@ Statement split(Program& program, Statement& statement, int kept_axis) {
                   .output = statement.output};
   std::vector<int> axes = axes_of(statement.output);
   axes.insert(std::ranges::lower_bound(axes, kept_axis), kept_axis);
-  Access partials{.buffer = static_cast<int>(program.buffers.size())};
-  for (int dim = 0; dim < std::ssize(axes); ++dim) partials.motions.push_back({axes[dim], dim});
+  Access partials = access_along(static_cast<int>(program.buffers.size()), axes);
   total.factors.push_back(load_of(partials, statement.dtype()));
   keep_axes(total, statement.extents, axes);
   program.buffers.push_back({.layout = {.dtype = statement.dtype(), .shape = total.extents}});

@@ -82,7 +82,8 @@ bool Arithmetic::is_worth_splitting(const Value& a, const Value& b) const {
 // Only the product directly under a sum is split: that reassociates none of the user's code.
 std::vector<Value> Arithmetic::factors_of(const Value& summand, DType dtype) {
   const Term& term = terms_.term_of(summand);
-  if (!fuse_ || term.kind != Term::Kind::kApply || term.mode != kMul || term.dtype != dtype)
+  if (!fuse_ || term.kind != Term::Kind::kApply || term.mode != kMul || term.dtype != dtype ||
+      !terms_.may_bypass(summand))
     return {summand};
   const Value a = {summand.shape, compose(summand.index, term.operands[0])};
   const Value b = {summand.shape, compose(summand.index, term.operands[1])};

@@ -53,13 +53,8 @@ class MemoryBudget {
   bool try_to_dissolve(int term);
 
  private:
-  void set_last_use(int term, int at);
-
   const TermGraph& graph_;
-  std::vector<double> bytes_;  // Empty where all of them together are negligible.
-  std::vector<int> last_uses_;
-  std::vector<std::pair<int, int>> undo_;
-  LiveBytes live_;
+  LiveBytes lives_;  // Of no terms, where all of them together are negligible.
   double allowed_ = 0;
 };
 

@@ -36,9 +36,9 @@ struct Demand {
 int position_of_term(int id) { return 2 * id; }
 int position_of_copy(int id) { return 2 * id + 1; }
 
-class Fuser {
+class Placer {
  public:
-  Fuser(TermGraph graph, Fusion fusion, const Costs& costs)
+  Placer(TermGraph graph, Fusion fusion, const Costs& costs)
       : graph_(std::move(graph)),
         costs_(costs),
         estimates_(estimate_costs(graph_, costs)),
@@ -111,14 +111,16 @@ class Fuser {
     if (term.kind == Term::Kind::kBuffer) return load(term, term.buffer, demands);
     if (term.kind == Term::Kind::kMerge) return place_merge(id, demands);
     if (term.kind == Term::Kind::kCall) return place_call(id, demands);
+    double repeats = 1;  // Of each element, if every demand computes what it needs.
     if (term.kind != Term::Kind::kScalar) {
       share_equal(demands);
+      repeats = evaluations_for(demands) / volume(term.shape);
       const bool may_take_over = demands.size() > 1 || term.kind == Term::Kind::kPieces;
       if (may_take_over && store_in_result(id, demands)) return;
-      if (!is_computed_in_place(id, demands) || !is_within_budgets(id, demands))
+      if (!is_computed_in_place(id, demands) || !is_within_budgets(id, demands, repeats))
         return store_in_temporary(id, demands);
     }
-    for (const Demand& demand : demands) expand(id, demand, demands.size());
+    for (const Demand& demand : demands) expand(id, demand, repeats);
   }
 
   void load(const Term& term, int buffer, std::vector<Demand>& demands) {
@@ -177,26 +179,33 @@ class Fuser {
             draft.space.points(demand.index) == formula_of(demand).points());
   }
 
-  bool is_within_budgets(int id, const std::vector<Demand>& demands) {
+  bool is_within_budgets(int id, const std::vector<Demand>& demands, double repeats) {
     if (fusion_ != Fusion::kBounded) return true;
     const Term& term = graph_.terms[id];
     const TermCost& cost = estimates_[id];
     if (term.kind == Term::Kind::kApply) {
       // A mask is stored at its root or not at all, since its parts are wide integers.
       const double operations = cost.generated ? cost.per_element : 1;
-      const double share = volume(term.shape) / static_cast<double>(demands.size());
+      const double weight = flops_per_operation(term.dtype);
       double asked = 0;
       double unfused = 0;
       for (size_t i = 0; i < demands.size(); ++i) {
         if (i > 0 && demands[i].draft != demands[i - 1].draft) asked = unfused = 0;
-        asked += operations * formula_of(demands[i]).points();
-        unfused += share;
+        const double flops = weight * formula_of(demands[i]).points();
+        asked += operations * flops;
+        unfused += flops / repeats;
         const WorkBudget& work = drafts_[demands[i].draft].work;
         if (!work.allows(asked, unfused) || !work.has_room_for(graph_, demands[i].index))
           return false;
       }
     }
     return memory_->try_to_dissolve(id);
+  }
+
+  double evaluations_for(const std::vector<Demand>& demands) {
+    double evaluations = 0;
+    for (const Demand& demand : demands) evaluations += formula_of(demand).points();
+    return evaluations;
   }
 
   bool is_worth_repeating(int id, const std::vector<Demand>& demands) {
@@ -208,10 +217,10 @@ class Fuser {
                            demands.front().formula == StatementDraft::kResult &&
                            cost.per_element <= costs_.hidden_weight;
     if (cost.generated || converts_a_load || is_hidden) return true;
-    double evaluations = 0;
-    for (const Demand& demand : demands) evaluations += formula_of(demand).points();
+
     return demands.size() <= kMaxRepeats &&
-           is_cheaper_to_repeat(cost.per_element, volume(term.shape), evaluations, costs_);
+           is_cheaper_to_repeat(cost.per_element, volume(term.shape), evaluations_for(demands),
+                                costs_);
   }
 
   void store_in_temporary(int id, std::vector<Demand>& demands) {
@@ -306,14 +315,13 @@ class Fuser {
     calls_.emplace_back(position_of_term(id), std::move(call));
   }
 
-  // `users` is the number of demands that compute the term.
-  void expand(int id, const Demand& demand, size_t users = 1) {
+  void expand(int id, const Demand& demand, double repeats = 1) {
     const Term& term = graph_.terms[id];
     WorkBudget& work = drafts_[demand.draft].work;
     work.remove_operand(demand.index);
     work.expect_fold(estimates_[id].fold_operations);
-    if (term.kind == Term::Kind::kApply)
-      work.spend(formula_of(demand).points(), volume(term.shape) / static_cast<double>(users));
+    const double flops = flops_per_operation(term.dtype) * formula_of(demand).points();
+    if (term.kind == Term::Kind::kApply) work.spend(flops, flops / repeats);
     if (term.kind == Term::Kind::kFold) return expand_fold(term, demand);
     if (term.kind == Term::Kind::kPieces) return expand_pieces(term, demand);
     FormulaDraft& formula = formula_of(demand);
@@ -379,7 +387,7 @@ class Fuser {
 }  // namespace
 
 Program fuse_terms(TermGraph graph, Fusion fusion, const Costs& costs) {
-  return Fuser(std::move(graph), fusion, costs).run();
+  return Placer(std::move(graph), fusion, costs).run();
 }
 
 }  // namespace einjit::jit

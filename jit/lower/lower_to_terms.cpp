@@ -203,7 +203,7 @@ class Lowering {
                           term.kind != Term::Kind::kMerge;
     if (!computes && request_.gopt_level >= 1) return value;
     if (!computes) value = terms_.copy(value);
-    terms_.terms[value.index.buffer].stored = true;
+    terms_.mark_stored(value);
     return value;
   }
 

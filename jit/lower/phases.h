@@ -35,8 +35,8 @@ enum class Fusion : uint8_t {
 // Decides which terms are stored, and writes a statement for each with all else folded into it.
 Program fuse_terms(TermGraph graph, Fusion fusion, const Costs& costs);
 
-// Where a buffer starts as a copy of a temporary that no later write disturbs while it is still
-// read, the two share their memory. A chain of updates then costs what it touches.
+// Where a buffer starts as a copy of a temporary, the two share their memory, and what later writes
+// would hide from its readers is saved, if that is little. Updates then cost what they touch.
 void write_in_place(Program& program);
 
 // Splits the dimensions of temporaries along which a statement runs several loops.

@@ -47,6 +47,8 @@ Access linear_index(const Dims& fine, const Dims& coarse) {
 
 }  // namespace
 
+double Term::bytes() const { return volume(shape) * static_cast<double>(item_size(dtype)); }
+
 double Term::fold_operations() const {
   return volume(shape) * volume(folded) * static_cast<double>(operands.size());
 }
@@ -77,8 +79,17 @@ Value broadcast(const Value& value, const Dims& shape) {
 
 Value TermGraph::add(Term term) {
   Value value = {term.shape, identity_access(static_cast<int>(terms.size()), term.shape)};
+  for (const Access& operand : term.operands) {
+    const Term& source = terms[operand.buffer];
+    term.held_bytes += source.stored ? source.bytes() : source.held_bytes;
+  }
   terms.push_back(std::move(term));
   return value;
+}
+
+void TermGraph::mark_stored(const Value& value) {
+  last_stored_ = value.index.buffer;
+  terms[last_stored_].stored = true;
 }
 
 // Along an axis that no operand moves on, the work is done once and the result is broadcast.
@@ -220,7 +231,7 @@ std::optional<Value> TermGraph::add_patch(const Value& total, const Value& part)
   constexpr double kLargestShare = 0.25;
   const Term& patched = term_of(part);
   if (patched.kind != Term::Kind::kPieces || !patched.overlapping || part.shape != patched.shape ||
-      part.index != identity_access(part.index.buffer, part.shape))
+      part.index != identity_access(part.index.buffer, part.shape) || !may_bypass(part))
     return std::nullopt;
   const Term& background = terms[patched.operands[0].buffer];
   const Piece patch = patched.pieces[1];
@@ -230,11 +241,14 @@ std::optional<Value> TermGraph::add_patch(const Value& total, const Value& part)
   const DType dtype = patched.dtype;
   const Value update = {patch.shape, patched.operands[1]};
   // Adding 0 turns -0 into 0. An earlier patch has seen to that.
-  const Value rest = term_of(total).kind == Term::Kind::kPieces
+  const Value rest = term_of(total).sums_patches
                          ? total
                          : apply(Pointwise::kAdd, dtype, {total, filled(0, dtype, total.shape)});
   const Value sum = apply(Pointwise::kAdd, dtype, {view(rest, patch.shape, patch.place), update});
-  return assemble(part.shape, {rest, sum}, {identity_access(0, part.shape), patch.place}, true);
+  Value result =
+      assemble(part.shape, {rest, sum}, {identity_access(0, part.shape), patch.place}, true);
+  terms.back().sums_patches = true;
+  return result;
 }
 
 Value TermGraph::call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape) {

@@ -30,6 +30,8 @@ struct Term {
   std::vector<Access> operands;  // Of earlier terms.
   bool stored = false;           // Op by op, it is a statement of its own.
 
+  double held_bytes = 0;  // Of the stored terms that it is computed from.
+
   int buffer = 0;                    // kBuffer.
   ScalarBits bits = {};              // kScalar.
   std::optional<DType> rounding;     // kCast: the half type that the value passes through.
@@ -39,10 +41,12 @@ struct Term {
   Dims folded;
   // kMerge: one piece, whose runs of axes are joined. kPieces: one piece per operand.
   std::vector<Piece> pieces;
-  bool overlapping = false;  // kPieces: each overwrites those before it.
-  OpPtr op;                  // kCall, whose pieces have its operands' shapes.
+  bool sums_patches = false;  // kPieces: `add_patch` made it.
+  bool overlapping = false;   // kPieces: each overwrites those before it.
+  OpPtr op;                   // kCall, whose pieces have its operands' shapes.
 
   bool is_pointwise() const { return kind == Kind::kCast || kind == Kind::kApply; }
+  double bytes() const;
   double fold_operations() const;
   // Whether a fold takes the same values again and again, along an axis that moves no operand.
   bool repeats_itself() const;
@@ -61,6 +65,14 @@ class TermGraph {
   std::vector<Value> outputs;
 
   const Term& term_of(const Value& value) const { return terms[value.index.buffer]; }
+
+  void mark_stored(const Value& value);
+  // Whether a new term may read this one's operands in its place. That keeps them alive for longer,
+  // unless nothing has been stored since.
+  bool may_bypass(const Value& value) const {
+    return value.index.buffer >= last_stored_ ||
+           term_of(value).held_bytes <= term_of(value).bytes();
+  }
 
   Value read(int buffer);
   Value constant(const Tensor& tensor);
@@ -89,6 +101,8 @@ class TermGraph {
   Value add_without_repeats(Term term);
   Value scalar(const void* bytes, DType dtype, Dims shape);
   bool holds_only(const Term& term, DType half) const;
+
+  int last_stored_ = -1;
 };
 
 }  // namespace einjit::jit

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <iterator>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "jit/ir/buffer_uses.h"
@@ -11,17 +13,8 @@ namespace {
 
 // Keeps the pass linear where a value is read long after it was copied.
 constexpr int kMostWritesPassed = 64;
-
-// The lowest and the highest index that a statement reaches along a dimension.
-std::pair<int64_t, int64_t> reach(const Statement& statement, const Access& access, int dim) {
-  int64_t low = start_of(access, dim);
-  int64_t high = low;
-  for (const Motion& motion : access.motions) {
-    if (motion.dim == dim)
-      (motion.step < 0 ? low : high) += motion.step * (statement.extents[motion.axis] - 1);
-  }
-  return {low, high};
-}
+// Of the copy, what is worth saving for the reads that a write would disturb.
+constexpr double kLargestSavedShare = 0.25;
 
 bool is_same_place(const Access& a, const Access& b) {
   return a.motions == b.motions && a.start == b.start;
@@ -37,26 +30,59 @@ class CopyRemover {
   }
 
   void run() {
-    std::vector<bool> removed(program_.steps.size(), false);
-    for (int step = static_cast<int>(removed.size()) - 1; step >= 0; --step) {
-      if (!program_.is_statement(step) || !is_first_copy(step)) continue;
-      const int from = program_.statement(step).factors[0].inputs[0].buffer;
-      const int home = homes_[program_.statement(step).output.buffer];
-      if (!may_move_into(from, home, step)) continue;
-      removed[step] = true;
-      homes_[from] = home;
-      writes_[home].pop_back();
-      writes_[home].insert(writes_[home].end(), writes_[from].begin(), writes_[from].end());
+    std::vector<std::optional<std::vector<Statement>>> replacements(program_.steps.size());
+    for (int step = static_cast<int>(replacements.size()) - 1; step >= 0; --step) {
+      if (program_.is_statement(step) && is_first_copy(step))
+        replacements[step] = try_to_remove(step);
     }
-    int index = 0;
+    auto replacement = replacements.begin();
     for (Step& step : std::exchange(program_.steps, {})) {
-      if (removed[index++]) continue;
-      for_each_use(program_.steps.emplace_back(std::move(step)),
-                   [&](Access& access, bool) { access.buffer = homes_[access.buffer]; });
+      if (auto& saves = *replacement++) {
+        std::ranges::move(*saves, std::back_inserter(program_.steps));
+      } else {
+        program_.steps.push_back(std::move(step));
+      }
     }
+    for (Step& step : program_.steps)
+      for_each_use(step, [&](Access& access, bool) { access.buffer = homes_[access.buffer]; });
   }
 
  private:
+  struct Read {
+    const Statement* reader = nullptr;
+    Access* access = nullptr;
+  };
+
+  // Gives the statements that take the copy's place.
+  std::optional<std::vector<Statement>> try_to_remove(int step) {
+    const Statement& copy = program_.statement(step);
+    const int from = copy.factors[0].inputs[0].buffer;
+    const int home = homes_[copy.output.buffer];
+    const std::vector<Read> reads = disturbed_reads(from, home, step);
+    double elements = 0;
+    for (const auto& [reader, read] : reads) elements += volume(reader->extents, axes_of(*read));
+    if (elements > kLargestSavedShare * volume(copy.extents)) return std::nullopt;
+    std::vector<Statement> saves;
+    saves.reserve(reads.size());
+    for (const auto& [reader, read] : reads) saves.push_back(save(*reader, *read, copy.dtype()));
+    homes_[from] = home;
+    writes_[home].pop_back();
+    writes_[home].insert(writes_[home].end(), writes_[from].begin(), writes_[from].end());
+    return saves;
+  }
+
+  // Points the read at a new temporary, and gives the statement that fills it.
+  Statement save(const Statement& reader, Access& read, DType dtype) {
+    const std::vector<int> axes = axes_of(read);
+    Statement saving = {.factors = {load_of(read, dtype)}};
+    read = access_along(static_cast<int>(homes_.size()), axes);
+    saving.output = read;
+    keep_axes(saving, reader.extents, axes);
+    homes_.push_back(read.buffer);
+    program_.buffers.push_back({.layout = {.dtype = dtype, .shape = saving.extents}});
+    return saving;
+  }
+
   // Whether the step starts a buffer as a copy of a finished temporary, element for element.
   bool is_first_copy(int step) const {
     const Statement& copy = program_.statement(step);
@@ -75,8 +101,8 @@ class CopyRemover {
 
   bool are_apart(const Statement& reader, const Access& read, const Statement& writer) const {
     for (int dim = 0; dim < std::ssize(program_.buffers[read.buffer].layout.shape); ++dim) {
-      const auto [low, high] = reach(reader, read, dim);
-      const auto [first, last] = reach(writer, writer.output, dim);
+      const auto [low, high] = reach(reader.extents, read, dim);
+      const auto [first, last] = reach(writer.extents, writer.output, dim);
       if (high < first || last < low) return true;
     }
     return false;
@@ -95,20 +121,21 @@ class CopyRemover {
     return true;
   }
 
-  bool may_move_into(int from, int home, int copy) const {
-    bool may = true;
+  std::vector<Read> disturbed_reads(int from, int home, int copy) {
+    std::vector<Read> reads;
     const std::vector<int>& readers = uses_.readers[from];
-    for (auto step = std::ranges::upper_bound(readers, copy); step != readers.end() && may;
-         ++step) {
-      const Statement& reader = program_.statement(*step);
-      const auto check = [&](const Formula& formula, bool is_outside_fold) {
-        for (const Access& read : formula.inputs)
-          may &= read.buffer != from || is_undisturbed(*step, read, is_outside_fold, home);
+    for (auto step = std::ranges::upper_bound(readers, copy); step != readers.end(); ++step) {
+      Statement& reader = program_.statement(*step);
+      const auto check = [&](Formula& formula, bool is_outside_fold) {
+        for (Access& read : formula.inputs) {
+          if (read.buffer == from && !is_undisturbed(*step, read, is_outside_fold, home))
+            reads.push_back({&reader, &read});
+        }
       };
-      for (const Formula& factor : reader.factors) check(factor, !folds(reader));
+      for (Formula& factor : reader.factors) check(factor, !folds(reader));
       if (reader.epilogue) check(*reader.epilogue, true);
     }
-    return may;
+    return reads;
   }
 
   Program& program_;

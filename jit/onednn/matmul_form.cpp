@@ -27,7 +27,8 @@ bool has_matmul_types(const Nest& nest, const Operand& left, const Operand& righ
                       const Target& target) {
   return nest.body.dtype() == DType::kFloat32 && left.dtype == right.dtype &&
          (nest.output.dtype == DType::kFloat32 || nest.output.dtype == left.dtype) &&
-         !left.swapped && !right.swapped && !nest.output.swapped && is_native(left.dtype, target);
+         left.is_plain() && right.is_plain() && !nest.output.swapped &&
+         is_native(left.dtype, target);
 }
 
 // Whether the operand is dense along `inner`, in lines that follow each other along `outer`.

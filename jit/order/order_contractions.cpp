@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/ir/buffer_uses.h"
 #include "jit/ir/formulas.h"
 #include "jit/ir/indexing.h"
 #include "jit/ir/live_bytes.h"
@@ -44,11 +45,16 @@ PathProblem problem_of(const Statement& statement, const Costs& costs) {
   return problem;
 }
 
-double largest_intermediate(const PathCost& cost) {
-  double elements = 0;
-  for (size_t i = 0; i + 1 < cost.steps.size(); ++i)
-    elements = std::max(elements, cost.steps[i].elements);
-  return elements;
+double peak_bytes(const PathProblem& problem, const ContractionPath& path, const PathCost& cost) {
+  const int operands = static_cast<int>(problem.operands.size());
+  double alive = 0;
+  double peak = 0;
+  for (size_t step = 0; step < path.size(); ++step) {
+    if (step + 1 < path.size()) peak = std::max(peak, alive += cost.steps[step].elements);
+    for (const int value : path[step])
+      alive -= value < operands ? 0 : cost.steps[value - operands].elements;
+  }
+  return peak * static_cast<double>(item_size(problem.dtype));
 }
 
 // The search goes by time alone, and is not exhaustive. The order that the graph states stays
@@ -60,10 +66,10 @@ void keep_written_if_better(const PathProblem& problem, const ContractionPath& w
   ContractionPath stated = in_pairs(problem, written);
   const PathCost ours = cost_of(problem, found);
   const PathCost theirs = cost_of(problem, stated);
-  const auto item_bytes = static_cast<double>(item_size(problem.dtype));
+
   if (ours.seconds > 1.05 * theirs.seconds || ours.flops > kFactor * theirs.flops ||
-      item_bytes * largest_intermediate(ours) >
-          memory_allowed(item_bytes * largest_intermediate(theirs), kFactor))
+      peak_bytes(problem, found, ours) >
+          memory_allowed(peak_bytes(problem, stated, theirs), kFactor))
     found = std::move(stated);
 }
 
@@ -121,22 +127,26 @@ struct Part {
 };
 
 bool is_worth_inlining(const Part& product, const JoinCost& reader, bool has_partner,
-                       const Costs& costs) {
-  // Keeps ordering linear on a long chain of products.
+                       const std::vector<Buffer>& buffers,
+                       const Costs& costs) {  // Keeps ordering linear on a long chain of products.
   constexpr size_t kMaxNodes = 256;
   // A factor this much smaller than its partner costs nothing to store, and plain loads are the
   // fastest factors.
   constexpr double kNegligibleShare = 1.0 / 16;
   size_t nodes = 1;
   double weight = 1;
+  double held_bytes = 0;
   for (const Formula& factor : product.factors) {
     nodes += factor.expr.nodes.size();
+    for (const Access& input : factor.inputs) held_bytes += temporary_bytes(buffers[input.buffer]);
     for (const ExprNode& node : factor.expr.nodes) {
       if (node.kind == ExprNode::Kind::kLoad) weight += kLoadWeight;
       if (node.kind == ExprNode::Kind::kApply) weight += weight_of(node.mode, costs);
     }
   }
   const double size = product.join.elements;
+  const auto item_bytes = static_cast<double>(item_size(product.factors[0].expr.dtype()));
+  if (held_bytes > memory_allowed(size * item_bytes, 2)) return false;
   // A contraction packs its factors, and so evaluates each at its own points alone.
   const bool is_packed = has_partner && reader.points > reader.elements &&
                          size >= kNegligibleShare * reader.largest_read;
@@ -167,7 +177,8 @@ class Splitter {
         Part part = std::move(parts[member]);
         if (part.factors.size() == 1) {
           next.factors.push_back(std::move(part.factors[0]));
-        } else if (is_worth_inlining(part, join, members.size() > 1, *problem.costs)) {
+        } else if (is_worth_inlining(part, join, members.size() > 1, program_.buffers,
+                                     *problem.costs)) {
           next.factors.push_back(product_of(part.factors));
         } else {
           next.factors.push_back(
@@ -201,18 +212,15 @@ class Splitter {
   Formula intermediate(Statement step, const JoinCost& result, const Dims& extents) {
     const DType dtype = step.dtype();
     check_size(result, dtype);
-    Buffer temporary = {.layout = {.dtype = dtype}};
-    step.output.buffer = static_cast<int>(program_.buffers.size());
-    for (const int axis : result.labels) {
-      step.output.motions.push_back({axis, static_cast<int>(temporary.layout.shape.size())});
-      temporary.layout.shape.push_back(extents[axis]);
-    }
+    step.output = access_along(static_cast<int>(program_.buffers.size()), result.labels);
     const std::vector<int> axes = narrow_axes(step, extents, {});
     const std::optional<Access> earlier = shared_.find(step);
     Formula reader = load_of(earlier.value_or(step.output), dtype);
     for (Motion& motion : reader.inputs[0].motions) motion.axis = axes[motion.axis];
     if (!earlier) {
-      program_.buffers.push_back(std::move(temporary));
+      Dims shape;
+      for (const int axis : result.labels) shape.push_back(extents[axis]);
+      program_.buffers.push_back({.layout = {.dtype = dtype, .shape = std::move(shape)}});
       append(std::move(step));
     }
     return reader;

@@ -6,9 +6,6 @@
 
 #include "jit/kernel/lane_type.h"
 
-namespace einjit {
-int instructions_of(Pointwise);
-}  // namespace einjit
 namespace einjit::jit {
 namespace {
 

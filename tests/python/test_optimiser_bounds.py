@@ -112,6 +112,77 @@ def test_small_results_do_not_keep_large_values_alive():
     assert_right(function, (512, 300))
 
 
+def small_products_summed_late(x, w):
+    parts = []
+    for _ in range(40):
+        x = np.tanh(x @ w)
+        parts.append(x[0] * x[1])
+    return sum(part.sum() for part in parts)
+
+
+def patches_added_late(x, w):
+    parts = []
+    for _ in range(40):
+        x = np.tanh(x @ w)
+        parts.append(np.zeros_like(x[0]))
+        parts[-1][:10] = x[0, :10]
+    return sum(parts, w[0])
+
+
+def a_product_of_many_products(x, w):
+    total = x
+    for i in range(40):
+        total = np.einsum("ij,ij->ij", total, x @ (w + i) / 60)
+    return total
+
+
+def real_work_that_ends_complex(x, w):
+    for i in range(40):
+        w = w * 0.5 + (x[i] * 2 + 1)
+    return w * 1j
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        small_products_summed_late,
+        patches_added_late,
+        a_product_of_many_products,
+        real_work_that_ends_complex,
+    ],
+)
+def test_rewrites_stay_within_the_bounds(function):
+    assert_bounded(function, (1024, 1024), (1024, 1024))
+    assert_right(lambda x, w: function(x, w / 10), (48, 48), (48, 48))
+
+
+def test_small_readers_do_not_force_a_value_to_be_stored():
+    def function(x, y):
+        total = x + y
+        total[0] = sum(total[:, i] for i in range(4))
+        return total
+
+    assert assert_bounded(function, (4096, 4096), (4096, 4096)).peak_bytes < 1 << 20
+    assert_right(function, (9, 9), (9, 9))
+
+
+def test_adding_a_patch_clears_the_sign_of_zeros_beside_it():
+    def function(x):
+        total = np.concatenate([-x, -x])
+        part = np.zeros_like(total)
+        part[:1] = x[:1]
+        return total + part
+
+    assert not np.signbit(einjit.jit(function)(np.zeros(4))).any()
+
+
+def recorded_recurrence(xs, w):
+    h, states = np.tanh(xs[0]), np.zeros_like(xs)
+    for t in range(1, len(xs)):
+        states[t] = h = np.tanh(h @ w + xs[t])
+    return (states * states).sum()
+
+
 def recurrence(xs, w):
     h = np.tanh(xs[0])
     for t in range(1, len(xs)):
@@ -123,8 +194,9 @@ def moved_bytes(steps):
     return sum(moved_bytes(step.parts) if step.parts else step.bytes for step in steps)
 
 
-def test_the_gradient_of_a_recurrence_is_linear_in_its_length():
-    gradient = einjit.grad(recurrence)
+@pytest.mark.parametrize("function", [recurrence, recorded_recurrence])
+def test_the_gradient_of_a_recurrence_is_linear_in_its_length(function):
+    gradient = einjit.grad(function)
     short, long = (assert_bounded(gradient, (n, 32, 128), (128, 128)) for n in (64, 512))
     assert long.peak_bytes < 32 << 20
     assert moved_bytes(long.steps) < 9 * moved_bytes(short.steps)
@@ -175,6 +247,12 @@ def test_constants_that_planning_converts_count_as_intermediates():
     assert einjit.explain(masked, table.shape, memory_limit=10**5).peak_bytes <= 10**5
 
 
+def with_row(x, index, row):
+    x = x.copy()
+    x[index] = row
+    return x
+
+
 # Each takes a square matrix, an earlier one and a number, and gives a matrix of the same shape.
 MOVES = [
     lambda x, y, k: x + y,
@@ -198,6 +276,12 @@ MOVES = [
     lambda x, y, k: np.where(x > y.max(), x, y),
     lambda x, y, k: x.T.reshape(-1, 4).T.reshape(x.shape),
     lambda x, y, k: x + y[k] * y[k + 1],
+    lambda x, y, k: np.einsum("ij,ij->ij", x, y @ y),
+    lambda x, y, k: np.einsum("ij,kl->ij", x, y),
+    lambda x, y, k: (x * 1j + y).imag,
+    lambda x, y, k: np.triu(x, k) + y,
+    lambda x, y, k: with_row(x, k, y[k + 1] * x[k + 2]),
+    lambda x, y, k: x + with_row(np.zeros_like(y), k, y[0]),
 ]
 
 

@@ -98,13 +98,19 @@ TEST_F(Tree, IndicesAreRightInEveryTypeDirectionAndInstructionSet) {
 }
 
 TEST(LiveBytes, KnowsThePeakAsLivesComeAndGo) {
-  LiveBytes live(10);
-  live.add(0, 4, 100);
-  live.add(5, 9, 70);
-  live.add(4, 5, 8);
-  EXPECT_EQ(live.peak(), 108);
-  live.add(0, 4, -100);
-  EXPECT_EQ(live.peak(), 78);
+  LiveBytes lives({100, 70, 8}, 10);
+  lives.set_life(0, {0, 4});
+  lives.set_life(1, {5, 9});
+  lives.use(2, 4);
+  lives.use(2, 5);
+  lives.keep();
+  EXPECT_EQ(lives.peak(), 108);
+  EXPECT_EQ(lives.at(5), 78);
+  EXPECT_EQ(lives.at(6), 70);
+  lives.set_life(0, {});
+  EXPECT_EQ(lives.peak(), 78);
+  lives.undo();
+  EXPECT_EQ(lives.peak(), 108);
 }
 
 }  // namespace
