@@ -127,7 +127,6 @@ struct Part {
 };
 
 bool is_worth_inlining(const Part& product, const JoinCost& reader, bool has_partner,
-                       const std::vector<Buffer>& buffers,
                        const Costs& costs) {  // Keeps ordering linear on a long chain of products.
   constexpr size_t kMaxNodes = 256;
   // A factor this much smaller than its partner costs nothing to store, and plain loads are the
@@ -135,18 +134,16 @@ bool is_worth_inlining(const Part& product, const JoinCost& reader, bool has_par
   constexpr double kNegligibleShare = 1.0 / 16;
   size_t nodes = 1;
   double weight = 1;
-  double held_bytes = 0;
+
   for (const Formula& factor : product.factors) {
     nodes += factor.expr.nodes.size();
-    for (const Access& input : factor.inputs) held_bytes += temporary_bytes(buffers[input.buffer]);
+
     for (const ExprNode& node : factor.expr.nodes) {
       if (node.kind == ExprNode::Kind::kLoad) weight += kLoadWeight;
       if (node.kind == ExprNode::Kind::kApply) weight += weight_of(node.mode, costs);
     }
   }
   const double size = product.join.elements;
-  const auto item_bytes = static_cast<double>(item_size(product.factors[0].expr.dtype()));
-  if (held_bytes > memory_allowed(size * item_bytes, 2)) return false;
   // A contraction packs its factors, and so evaluates each at its own points alone.
   const bool is_packed = has_partner && reader.points > reader.elements &&
                          size >= kNegligibleShare * reader.largest_read;
@@ -177,8 +174,7 @@ class Splitter {
         Part part = std::move(parts[member]);
         if (part.factors.size() == 1) {
           next.factors.push_back(std::move(part.factors[0]));
-        } else if (is_worth_inlining(part, join, members.size() > 1, program_.buffers,
-                                     *problem.costs)) {
+        } else if (is_worth_inlining(part, join, members.size() > 1, *problem.costs)) {
           next.factors.push_back(product_of(part.factors));
         } else {
           next.factors.push_back(
@@ -187,7 +183,9 @@ class Splitter {
       }
       if (&members == &path.back()) {
         whole.factors = std::move(next.factors);
-      } else if (inlines_ && join.points == join.elements) {
+      } else if (inlines_ && join.points == join.elements &&
+                 may_wait(next.factors, join,
+                          std::ranges::count(*(&members + 1), std::ssize(parts)) > 0)) {
         next.join = std::move(join);
         parts.push_back(std::move(next));
       } else {
@@ -201,6 +199,19 @@ class Splitter {
   }
 
  private:
+  // Until it is read, a product keeps its factors' temporaries alive in place of its own.
+  bool may_wait(const std::vector<Formula>& factors, const JoinCost& join,
+                bool is_read_next) const {
+    double held_bytes = 0;
+    for (const Formula& factor : factors) {
+      for (const Access& input : factor.inputs)
+        held_bytes += temporary_bytes(program_.buffers[input.buffer]);
+    }
+    const double own_bytes =
+        join.elements * static_cast<double>(item_size(factors[0].expr.dtype()));
+    return held_bytes <= memory_allowed(own_bytes, is_read_next ? 2 : 1);
+  }
+
   Formula product_of(const std::vector<Formula>& factors) const {
     FormulaBuilder builder(program_.buffers);
     const int left = builder.append(factors[0]);

@@ -152,7 +152,7 @@ def real_work_that_ends_complex(x, w):
     ],
 )
 def test_rewrites_stay_within_the_bounds(function):
-    assert_bounded(function, (1024, 1024), (1024, 1024))
+    assert_bounded(function, (8192, 8192), (8192, 8192))
     assert_right(lambda x, w: function(x, w / 10), (48, 48), (48, 48))
 
 
@@ -307,6 +307,6 @@ def random_program(seed):
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
 def test_random_programs_and_their_gradients_stay_within_the_bounds(seed):
-    program, size = random_program(seed), (16, 2048, 2048)[seed % 3]
+    program, size = random_program(seed), (16, 2048, 8192)[seed % 3]
     for function in program, einjit.grad(program, argnums=(0, 1)):
         assert_bounded(function, (size, size), (size, size))
