@@ -54,8 +54,10 @@ def _are_apart(arrays: Sequence[Any], written: Collection[int]) -> bool:
     if len(written) > _MAX_PAIRWISE:
         return all(x.base is None for x in arrays) and len(set(map(id, arrays))) == len(arrays)
     for place in written:
+        target = arrays[place]
         for other, array in enumerate(arrays):
-            if other != place and np.shares_memory(arrays[place], array):
+            may_share = array is target or array.base is not None or target.base is not None
+            if may_share and other != place and np.shares_memory(target, array):
                 return False
     return True
 

@@ -126,6 +126,9 @@ class Call:
                 if type(x) is type(self.given[place])
             ]
         traced.captures = captures.distinct(met)
+        if traced.suspects and set(traced.exposed) <= set(traced.written):
+            certain = {(id(x.owner()), x.part) for x in traced.captures}  # These are refused.
+            traced.suspects = [x for x in traced.suspects if (id(x.owner()), x.part) not in certain]
 
     def _check_captures(self) -> None:
         """Refuses a read of captured memory that the trace has not seen change."""

@@ -35,12 +35,13 @@ def distinct(captures: Iterable[Capture]) -> list[Capture]:
 
 
 def overlaps_any(array: Any, captures: Iterable[Capture]) -> bool:
-    footprint = None
+    footprint, is_plain = None, type(array) is np.ndarray
+    owns_memory = is_plain and array.base is None
     for capture in captures:
         owner = capture.owner()
-        if owner is None or (
-            type(owner) is type(array) is np.ndarray and not np.may_share_memory(owner, array)
-        ):
+        if owner is None or (owns_memory and capture.part is None and owner is not array):
+            continue
+        if is_plain and type(owner) is np.ndarray and not np.may_share_memory(owner, array):
             continue
         footprint = footprint or footprints.of_array(array)
         if footprint.overlaps(capture.part or footprints.of_array(owner)):

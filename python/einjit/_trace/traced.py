@@ -15,7 +15,6 @@ from einjit._trace.tracer import Tracer
 
 # What a leaf is: an output, an output's one element, the same at every call, or the caller's own.
 ARRAY, SCALAR, FIXED, GIVEN = range(4)
-_NONE = tree.flatten(None)[1]
 
 # Plain tuples, which torch.compile can read:
 # - the places of the arrays that were written to, whose new contents are the first outputs;
@@ -164,8 +163,6 @@ def assemble(
     written, changes, changed, structure, sources = recipe
     for number, place in enumerate(written):
         _write(arrays[place], outputs[number])
-    if structure == _NONE and not changes:
-        return None
     leaves = []
     for kind, source in sources:
         if kind in (FIXED, GIVEN):
