@@ -324,8 +324,10 @@ def test_arrays_with_arithmetic_of_their_own_never_lose_it():
     square = jit(lambda x: x * x)
     assert square(Metres(X)).power == 2
     assert_array_equal(square(X.view(Modular)), [0, 1, 0])
-    for x in Masked(X, X > 0), Matrix(np.eye(2)):
-        with pytest.raises(TypeError, match=r"\(a (MaskedArray|matrix)\), whose arithmetic"):
+    assert square(Masked(X, X > 0)).tolist() == (Masked(X, X > 0) ** 2).tolist()
+    assert square(Matrix([[1.0, 2], [3, 4]])).tolist() == [[7, 10], [15, 22]]
+    for x in np.ma.MaskedArray(X, X > 0), np.matrix(np.eye(2)):
+        with pytest.raises(TypeError, match=r"a (MaskedArray|matrix), whose arithmetic"):
             square(x)
     for x in Metres(X), X.view(WithUnit), X.view(Modular), Masked(X, X > 0):
         for call in lambda x: jit(lambda y: y * x)(X), grad(np.sum), lambda x: vjp(np.sum, x):

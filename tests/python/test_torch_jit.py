@@ -99,3 +99,16 @@ def test_a_derivative_writes_to_the_tensors_that_it_holds_constant():
     loss = function_of("w, s", "s['total'] += w; s['last'] = w * 2; return (w * w).sum()")
     assert_close(grad(loss)(numbers(), state), 2 * numbers())
     assert_close(state, {"total": 2 * numbers(), "last": 2 * numbers()})
+
+
+def test_a_captured_tensor_that_is_reached_indirectly_is_not_read_stale():
+    table, key = {"state": torch.ones(3)}, "state"
+
+    def function(x):
+        x += 1
+        return x * (2 * table[key])
+
+    with pytest.raises(ValueError, match="another name"):
+        jit(function)(table[key])
+    assert table[key].tolist() == [1, 1, 1]
+    assert jit(function)(torch.ones(3)).tolist() == [4, 4, 4]

@@ -55,9 +55,12 @@ def with_named(met: list[Capture], named: Iterable[Any]) -> list[Capture]:
     Where it has met a part of one, that may be all that is read, so the rest is not added.
     """
     owners = {id(capture.owner()) for capture in met}
-    found = (capture_of(x) for x in named if isinstance(x, np.ndarray) or _is_dense_tensor(x))
+    found = (capture_of(x) for x in named if is_in_memory(x))
     return met + [x for x in found if id(x.owner()) not in owners]
 
 
-def _is_dense_tensor(value: Any) -> bool:
-    return is_tensor(value) and str(value.layout) == "torch.strided" and not value.is_nested
+def is_in_memory(value: Any) -> bool:
+    """Whether it is an array or a dense tensor."""
+    if not is_tensor(value):
+        return isinstance(value, np.ndarray)
+    return str(value.layout) == "torch.strided" and not value.is_nested

@@ -65,7 +65,7 @@ def _needs_plain_function(leaves: Sequence[Any]) -> bool:
         if kind not in _USUAL_TYPES and (
             subclasses.overrides_arithmetic(leaf) or subclasses.has_own_operators(kind)
         ):
-            return not any(subclasses.is_never_traced(x) or is_tensor(x) for x in leaves)
+            return not any(subclasses.is_refused(x) or is_tensor(x) for x in leaves)
     return False
 
 

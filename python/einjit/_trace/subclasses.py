@@ -23,6 +23,11 @@ def is_never_traced(value: Any) -> bool:
     )
 
 
+def is_refused(value: Any) -> bool:
+    """NumPy's own two are, so that their users learn that nothing would be compiled."""
+    return is_never_traced(value) and type(value).__name__ in ("matrix", "MaskedArray")
+
+
 def overrides_arithmetic(value: Any) -> bool:
     kind: Any = type(value)
     return kind is not np.ndarray and _overrides(kind)

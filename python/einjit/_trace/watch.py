@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from einjit._trace import generators, tree
+from einjit._trace.captures import is_in_memory
 
 # An object may refer to any amount of data, and it is looked over at every trace.
 _MAX_VALUES = 20_000
@@ -54,8 +55,8 @@ def _leaves(objects: Iterable[Any], opened: dict[int, Contents]) -> Iterator[Any
             queue += contents.children if values >= 0 else ()
 
 
-def arrays_within(objects: Iterable[Any]) -> list[NDArray[Any]]:
-    return [x for x in _leaves(objects, {}) if isinstance(x, np.ndarray)]
+def arrays_within(objects: Iterable[Any]) -> list[Any]:
+    return list(filter(is_in_memory, _leaves(objects, {})))
 
 
 class Watch:
