@@ -252,7 +252,11 @@ def _cross(
     return np.stack(parts, axisc)
 
 
-RULES[np.linalg.cross] = lambda x1, x2, *, axis=-1: _cross(x1, x2, axis, axis, axis)
+@implements(np.linalg.cross)
+def _linalg_cross(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
+    if axis is None:  # NumPy refuses it before 2.5.
+        np.linalg.cross(np.ones(3), np.ones(3), axis=None)  # type: ignore[call-overload]
+    return _cross(x1, x2, axis=axis)
 
 
 @follows(np.linalg.multi_dot)
