@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "jit/kernel/nest.h"
@@ -21,6 +22,14 @@ class Kernel {
   void operator()(char* const* pointers, bool accumulate) const {
     entry_(pointers, accumulate ? 1 : 0, this);
   }
+  // A kernel with open sizes cannot be called; this one can, and needs no more scratch memory. The
+  // sizes are the open extents; for each input and then the output, its open strides and those of
+  // its look-ups; and the open distances of prefetches.
+  virtual std::shared_ptr<const Kernel> with_sizes(std::span<const int64_t> /*sizes*/) const {
+    return nullptr;
+  }
+  // Of a kernel that was given its sizes: how often its innermost loop looks ahead in one call.
+  int64_t iterations() const { return iterations_; }
   Backend backend() const { return backend_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }
   int64_t cached_bytes() const { return cached_bytes_; }
@@ -28,6 +37,7 @@ class Kernel {
  protected:
   Entry entry_ = nullptr;
   Backend backend_ = Backend::kPortable;
+  int64_t iterations_ = 1;
   int64_t scratch_bytes_ = 0;
   int64_t cached_bytes_ = 0;
 };

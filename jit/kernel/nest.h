@@ -29,6 +29,7 @@ struct Operand {
   struct Lookup {
     int table = 0;
     int64_t stride = 0;
+    bool is_open = false;
 
     bool operator==(const Lookup&) const = default;
   };
@@ -39,6 +40,7 @@ struct Operand {
   bool is_index = false;  // Only an input, of int32 or int64, with no look-ups.
   std::vector<Lookup> lookups;
   AxisSet looked_up = 0;  // The axes that move its tables.
+  AxisSet open_strides = 0;
 
   // Whether its strides alone lead to its elements, as the machine holds them.
   bool is_plain() const { return !swapped && !is_index && lookups.empty(); }
@@ -66,6 +68,10 @@ struct Operand {
 // A kernel reads and writes no byte outside the elements that the nest names. When nothing is
 // folded, an input may be the output itself. Along the output's repeating axes, the points take
 // effect one after the other, in C order; such a nest folds along no axis.
+//
+// An open extent or stride is given only once the kernel is compiled, so that one kernel serves
+// many sizes. Until then an open extent holds its largest value, and may become any from 1 on. An
+// open stride holds a typical value, and may become any but 0.
 struct Nest {
   Dims extents;
   std::vector<Operand> inputs;
@@ -75,6 +81,7 @@ struct Nest {
   // Whether a call may ask to fold into what the output holds. The output then has the body's
   // dtype, in native byte order, and if it has look-ups it is aligned.
   bool may_accumulate = false;
+  AxisSet open_extents = 0;
 
   int rank() const { return static_cast<int>(extents.size()); }
   bool folds(int axis) const { return output.distance(axis) == 0; }
@@ -91,6 +98,7 @@ struct Tiling {
   int interleave = 1;       // How many vectors' instructions take turns, to hide their latency.
   // Per input and then the output: how many bytes ahead to prefetch, or 0.
   Dims prefetch;
+  uint64_t open_prefetch = 0;  // Bit i says that operand i's distance is open, as a stride may be.
   // Each innermost iteration also prefetches from a table of addresses: this many entries, and
   // this many cache lines from each.
   int lookahead_entries = 0;
