@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "jit/kernel/open_sizes.h"
 #include "jit/onednn/convolution.h"
 #include "jit/onednn/matmul_form.h"
 #include "jit/onednn/primitive.h"
@@ -124,6 +125,10 @@ class MatmulKernel final : public Kernel {
 }  // namespace onednn
 
 KernelPtr compile_onednn(const Nest& nest, const Target& target, std::string& declined) {
+  if (has_open_sizes(nest)) {
+    declined = "it has open sizes";
+    return nullptr;
+  }
   if (const auto windows = onednn::convolution_form(nest, target))
     return onednn::compile_convolution(nest, *windows, declined);
   const auto form = onednn::matmul_form(nest, target);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "jit/kernel/kernel.h"
+#include "jit/kernel/open_sizes.h"
 
 namespace einjit::jit {
 namespace onednn {
@@ -93,7 +94,7 @@ std::optional<MatmulForm> matmul_form(const Nest& nest, const Target& target) {
 }  // namespace onednn
 
 bool has_onednn_form(const Nest& nest, const Target& target) {
-  return onednn::matmul_form(nest, target).has_value();
+  return !has_open_sizes(nest) && onednn::matmul_form(nest, target).has_value();
 }
 
 }  // namespace einjit::jit

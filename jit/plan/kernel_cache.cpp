@@ -1,10 +1,12 @@
 #include "jit/plan/kernel_cache.h"
 
+#include <cstring>
 #include <string>
 #include <utility>
 
 #include "core/error.h"
 #include "jit/kernel/epilogue.h"
+#include "jit/kernel/open_sizes.h"
 #include "jit/runtime/cache.h"
 
 namespace einjit::jit {
@@ -16,22 +18,34 @@ void append_nodes(std::string& key, const Expr& expr) {
     append(node.kind, node.dtype, node.mode, node.args, node.bits);
 }
 
+// Leaves out the values of those that are open.
+void append_sizes(std::string& key, const Dims& sizes, uint64_t open) {
+  append_key(key, sizes);
+  append_key(key, open);
+  char* const first = key.data() + key.size() - sizeof(open) - (sizes.size() * sizeof(int64_t));
+  for_each_axis(open,
+                [&](int i) { std::memset(first + (i * sizeof(int64_t)), 0, sizeof(int64_t)); });
+}
+
 std::string key_of(const Nest& nest, const Tiling& tiling, const Target& target, bool try_onednn) {
   std::string key;
   key.reserve(512);
   const auto append = [&key](const auto&... values) { (append_key(key, values), ...); };
-  append(nest.extents, nest.fold, nest.may_accumulate, nest.inputs.size(), nest.body.nodes.size());
+  append_sizes(key, nest.extents, nest.open_extents);
+  append(nest.fold, nest.may_accumulate, nest.inputs.size(), nest.body.nodes.size());
   const auto append_operand = [&](const Operand& operand) {
-    append(operand.dtype, operand.swapped, operand.is_index, operand.strides,
-           operand.lookups.size());
-    for (const auto& [table, stride] : operand.lookups) append(table, stride);
+    append(operand.dtype, operand.swapped, operand.is_index, operand.lookups.size());
+    append_sizes(key, operand.strides, operand.open_strides);
+    for (const auto& [table, stride, is_open] : operand.lookups)
+      append(table, is_open, is_open ? 0 : stride);
   };
   for (const Operand& input : nest.inputs) append_operand(input);
   append_operand(nest.output);
   append_nodes(key, nest.body);
+  append_sizes(key, tiling.prefetch, tiling.open_prefetch);
   append(tiling.vector_axis, tiling.vector_bytes, tiling.unroll, tiling.partial_sums,
-         tiling.interleave, tiling.prefetch, tiling.lookahead_entries, tiling.lookahead_lines,
-         tiling.stream_output, try_onednn, target.isa, target.generates_code());
+         tiling.interleave, tiling.lookahead_entries, tiling.lookahead_lines, tiling.stream_output,
+         try_onednn, target.isa, target.generates_code());
   return key;
 }
 
@@ -41,7 +55,7 @@ KernelPtr compile_kernel(const Nest& nest, const Tiling& tiling, const Target& t
   const auto note = [&](Backend backend) {
     if (is_debugging(2)) debug_log(concat(name_of(backend), " declines a kernel: ", reason));
   };
-  if (try_onednn) {
+  if (try_onednn && !has_open_sizes(nest, tiling)) {
     if (KernelPtr kernel = compile_onednn(nest, target, reason)) return kernel;
     note(Backend::kOneDnn);
   }

@@ -104,7 +104,7 @@ Port make_port(const Nest& nest, int index, DType held, bool stores, const NestL
   const Operand& operand = index < std::ssize(nest.inputs) ? nest.inputs[index] : nest.output;
   std::vector<Port::Table> tables;
   tables.reserve(operand.lookups.size());
-  for (const auto& [table, stride] : operand.lookups) {
+  for (const auto& [table, stride, is_open] : operand.lookups) {
     tables.push_back({table, nest.inputs[table].dtype == DType::kInt64, rows.strides[table],
                       columns.strides[table], stride});
   }
@@ -154,6 +154,11 @@ void add_loop(BlockProgram& program, BlockLoop loop) {
 }
 
 }  // namespace
+
+int64_t most_bytes_of_slots(int64_t slots) {
+  return std::max(kBytesOfAllBlocks + (64 * slots),
+                  slots * kSmallestBlock * item_size(DType::kComplex128));
+}
 
 BlockProgram make_block_program(const Nest& nest) {
   std::vector<NestLoop> loops = merged_loops(nest);

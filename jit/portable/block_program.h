@@ -76,4 +76,7 @@ struct BlockProgram {
 
 BlockProgram make_block_program(const Nest& nest);
 
+// Bounds the memory of so many slots, whatever the nest.
+int64_t most_bytes_of_slots(int64_t slots);
+
 }  // namespace einjit::jit::portable

@@ -17,9 +17,13 @@ constexpr int64_t kNarrowRow = 16;
 // After this many blocks a sum starts afresh, since rounding errors grow with a run's length.
 constexpr int64_t kLongestRun = 128;
 
+int64_t bytes_of_pointers(const BlockProgram& program) {
+  return (program.operands + std::ssize(program.instructions)) *
+         static_cast<int64_t>(sizeof(char*));
+}
+
 int64_t memory_needed(const BlockProgram& program) {
-  const int64_t pointers = program.operands + std::ssize(program.instructions);
-  return program.slots * program.slot_bytes + pointers * static_cast<int64_t>(sizeof(char*));
+  return (program.slots * program.slot_bytes) + bytes_of_pointers(program);
 }
 
 // The state of one call. A fold keeps a whole block of partial results and reduces it pairwise at
@@ -284,6 +288,12 @@ class InterpretedKernel final : public Kernel {
 
 KernelPtr compile_interpreted(const Nest& nest) {
   return std::make_shared<InterpretedKernel>(nest);
+}
+
+int64_t most_scratch_bytes(const Nest& nest) {
+  const BlockProgram program = make_block_program(nest);
+  const int64_t bytes = most_bytes_of_slots(program.slots) + bytes_of_pointers(program);
+  return bytes > kStackBytes ? bytes : 0;
 }
 
 }  // namespace einjit::jit::portable

@@ -9,5 +9,7 @@ KernelPtr compile_product(const Nest& nest, int vector_axis);
 
 // Evaluates any body a block at a time, one op after another.
 KernelPtr compile_interpreted(const Nest& nest);
+// What it may need for this nest with any extents and strides.
+int64_t most_scratch_bytes(const Nest& nest);
 
 }  // namespace einjit::jit::portable

@@ -27,7 +27,7 @@ Lookups::Lookups(const Nest& nest, const Dims& blocks, const Dims& origins)
 
 std::vector<Lookups::Index> Lookups::indices_of(int operand, int64_t row) const {
   std::vector<Index> indices;
-  for (const auto& [number, stride] : operand_of(operand).lookups) {
+  for (const auto& [number, stride, is_open] : operand_of(operand).lookups) {
     const Operand& table = nest_.inputs[number];
     int64_t offset = origins_[number];
     int64_t rest = row;

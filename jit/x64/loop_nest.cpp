@@ -10,6 +10,7 @@
 #include "jit/kernel/kernel.h"
 #include "jit/kernel/lane_type.h"
 #include "jit/kernel/loops.h"
+#include "jit/kernel/open_sizes.h"
 #include "jit/runtime/code_memory.h"
 #include "jit/x64/assembler.h"
 #include "jit/x64/register_allocator.h"
@@ -204,6 +205,7 @@ void dump(const Assembler::Image& image) {
 
 KernelPtr generate(const Nest& nest, const Tiling& tiling, Isa isa, DType lane,
                    const Expr* epilogue = nullptr) {
+  if (has_open_sizes(nest, tiling)) throw Declined("it has open sizes");
   const bool avx512 = isa == Isa::kAvx512;
   const int width = tiling.vector_axis < 0 ? 16 : std::min(tiling.vector_bytes, avx512 ? 64 : 32);
   const Assembler::Image image =
