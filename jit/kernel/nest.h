@@ -84,6 +84,10 @@ struct Nest {
   AxisSet open_extents = 0;
 
   int rank() const { return static_cast<int>(extents.size()); }
+  // The inputs, and then the output.
+  const Operand& operand(int index) const {
+    return index < std::ssize(inputs) ? inputs[index] : output;
+  }
   bool folds(int axis) const { return output.distance(axis) == 0; }
   bool operator==(const Nest&) const = default;
 };

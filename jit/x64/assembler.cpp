@@ -40,16 +40,21 @@ bool fits_displacement(int64_t bytes) {
 }  // namespace
 
 Assembler::Assembler(VectorFormat format, int operands, int loops, bool looks_ahead,
-                     const Lookups& lookups)
+                     const TileRows& rows, Arguments& arguments)
     : CodeGenerator(kCodeBytes, code_buffer()),
-      lookups_(lookups),
+      rows_(rows),
+      arguments_(arguments),
       format_(format),
       operands_(operands),
       first_counter_(operands + (looks_ahead && operands <= kScratchRegisters ? 2 : 0)),
       loops_(loops) {
-  variables_ = {rsi, rdx, rcx, r8, r9, r10, r11, rdi, rbx, r12, r13, r14};
-  if (!lookups.any()) variables_.push_back(r15);
-  variables_.resize(std::min<size_t>(variables_.size(), first_counter_ + loops));
+  registers_ = {rsi, rdx, rcx, r8, r9, r10, r11, rdi, rbx, r12, r13};
+  if (!arguments.any()) registers_.push_back(r14);
+  if (!rows.has_lookups()) registers_.push_back(r15);
+  // Open offsets have more use for registers than the outer loops' counters.
+  const int counters = rows.has_open_rows() ? std::min(loops, 1) : loops;
+  variables_in_registers_ =
+      std::min(static_cast<int>(registers_.size()), first_counter_ + counters);
 }
 
 Xbyak::Address Assembler::home_of(int variable) const {
@@ -57,10 +62,10 @@ Xbyak::Address Assembler::home_of(int variable) const {
 }
 
 Xbyak::RegExp Assembler::address_of(Location location) {
-  if (!lookups_.moves(location.operand)) return strided_address(location);
-  const Location row = {location.operand, Lookups::row_of(location.offset)};
+  if (!rows_.has_lookups(location.operand)) return strided_address(location);
+  const Location row = {location.operand, TileRows::row_of(location.offset)};
   if (std::exchange(held_row_, row) != row) held_address_ = address_of_row(row.operand, row.offset);
-  const int64_t offset = Lookups::within_row(location.offset);
+  const int64_t offset = TileRows::within_row(location.offset);
   if (fits_displacement(offset)) return held_address_ + offset;
   lea(r15, ptr[held_address_]);
   held_address_ = r15;
@@ -69,16 +74,21 @@ Xbyak::RegExp Assembler::address_of(Location location) {
 }
 
 Xbyak::RegExp Assembler::address_of_row(int operand, int64_t row) {
-  const std::vector<Lookups::Index> indices = lookups_.indices_of(operand, row);
-  for (const auto& [location, bytes, stride] : indices) {
+  const std::vector<TileRows::Index> indices = rows_.indices_of(operand, row);
+  const bool has_open_offset =
+      rows_.has_open_rows(operand) && !rows_.open_offset_of(operand, row).empty();
+  for (const auto& [location, bytes, lookup] : indices) {
     const bool is_first = &location == &indices.front().location;
     const Xbyak::Reg64& index = is_first ? r15 : rax;
     bytes == 4 ? mov(index.cvt32(), dword[strided_address(location)])
                : mov(index, qword[strided_address(location)]);
+    const int64_t stride = lookup.stride;
     const bool is_scale = stride == 1 || stride == 2 || stride == 4 || stride == 8;
-    if (is_scale && indices.size() == 1 && in_register(operand))
-      return variables_[operand] + (r15 * static_cast<int>(stride));
-    if (fits_displacement(stride)) {
+    if (lookup.is_open) {
+      imul(index, qword[place_of(argument_in(stride))]);
+    } else if (is_scale && indices.size() == 1 && in_register(operand) && !has_open_offset) {
+      return registers_[operand] + (r15 * static_cast<int>(stride));
+    } else if (fits_displacement(stride)) {
       imul(index, index, static_cast<int>(stride));
     } else {
       VectorCode::Bytes factor{};
@@ -87,30 +97,73 @@ Xbyak::RegExp Assembler::address_of_row(int operand, int64_t row) {
     }
     if (!is_first) add(r15, rax);
   }
-  in_register(operand) ? add(r15, variables_[operand]) : add(r15, home_of(operand));
+  if (has_open_offset) add(r15, qword[place_of(open_offset_of(operand, row))]);
+  add_pointer(r15, operand);
   return r15;
 }
 
-Xbyak::RegExp Assembler::strided_address(Location location) {
-  const int operand = location.operand;
-  if (fits_displacement(location.offset)) {
-    if (in_register(operand)) return variables_[operand] + location.offset;
-    mov(rax, home_of(operand));
-    return rax + location.offset;
+void Assembler::add_pointer(const Xbyak::Reg64& sum, int operand) {
+  in_register(operand) ? add(sum, registers_[operand]) : add(sum, home_of(operand));
+}
+
+Argument Assembler::open_offset_of(int operand, int64_t row) {
+  const auto [known, is_new] = open_offsets_.try_emplace({operand, row});
+  if (is_new) known->second = arguments_.add_sum(rows_.open_offset_of(operand, row));
+  return known->second;
+}
+
+Xbyak::Reg64 Assembler::register_for(Argument offset, bool may_hold) {
+  const auto held = std::ranges::find(held_offsets_, offset);
+  const size_t index = variables_in_registers_ + (held - held_offsets_.begin());
+  if (held == held_offsets_.end()) {
+    if (!may_hold || index == registers_.size()) {
+      mov(rax, qword[place_of(offset)]);
+      return rax;
+    }
+    held_offsets_.push_back(offset);
   }
-  mov(rax, location.offset);
-  in_register(operand) ? add(rax, variables_[operand]) : add(rax, home_of(operand));
+  return registers_[index];
+}
+
+Xbyak::RegExp Assembler::open_address(int operand, int64_t row, int64_t offset) {
+  if (in_register(operand) && fits_displacement(offset)) {
+    const int scale = rows_.scale_of(row);
+    const bool may_hold = is_innermost_ && !rows_.is_only_prefetched(row);
+    const Xbyak::Reg64 index = register_for(open_offset_of(operand, row / scale), may_hold);
+    return registers_[operand] + (index * scale) + offset;
+  }
+  mov(rax, offset);
+  add(rax, qword[place_of(open_offset_of(operand, row))]);
+  add_pointer(rax, operand);
   return rax;
 }
 
-void Assembler::advance_pointer(int operand, int64_t bytes) {
-  if (bytes == 0) return;
-  if (in_register(operand) && fits_displacement(bytes)) {
-    add(variables_[operand], static_cast<uint32_t>(bytes));
-    return;
+Xbyak::RegExp Assembler::strided_address(Location location) {
+  const auto [operand, offset] = location;
+  if (rows_.has_open_rows(operand) && TileRows::row_of(offset) != 0)
+    return open_address(operand, TileRows::row_of(offset), TileRows::within_row(offset));
+  if (fits_displacement(offset)) {
+    if (in_register(operand)) return registers_[operand] + offset;
+    mov(rax, home_of(operand));
+    return rax + offset;
   }
-  mov(rax, bytes);
-  in_register(operand) ? add(variables_[operand], rax) : add(home_of(operand), rax);
+  mov(rax, offset);
+  add_pointer(rax, operand);
+  return rax;
+}
+
+void Assembler::advance_pointer(int operand, Multiple bytes) {
+  if (bytes.factor == 0) return;
+  if (!bytes.is_constant()) {
+    const Xbyak::Address step = qword[place_of(arguments_.value_of(bytes))];
+    if (in_register(operand)) return add(registers_[operand], step);
+    mov(rax, step);
+  } else if (in_register(operand) && fits_displacement(bytes.factor)) {
+    return add(registers_[operand], static_cast<uint32_t>(bytes.factor));
+  } else {
+    mov(rax, bytes.factor);
+  }
+  in_register(operand) ? add(registers_[operand], rax) : add(home_of(operand), rax);
 }
 
 CodeAddress Assembler::constant(const VectorCode::Bytes& bytes) {
@@ -131,34 +184,48 @@ Xbyak::RegExp Assembler::spill_slot(int slot) {
   return rsp + round_up(kVariablesOffset + (8 * (first_counter_ + loops_)), 64) + (64 * slot);
 }
 
-Xbyak::Opmask Assembler::mask_of(int bits) {
+Xbyak::Opmask Assembler::mask_register(Multiple bits) {
   const int index = static_cast<int>(std::ranges::find(masks_, bits) - masks_.begin());
   if (kFirstCachedMask + index < 8) {
     if (index == std::ssize(masks_)) masks_.push_back(bits);
     return Xbyak::Opmask(kFirstCachedMask + index);
   }
-  mov(eax, bits);
-  kmovw(k1, eax);
+  set_mask(k1, bits);
   return k1;
 }
 
-const uint8_t* Assembler::begin_loop(int loop, int64_t count) {
+void Assembler::set_mask(const Xbyak::Opmask& mask, Multiple bits) {
+  if (!bits.is_constant()) return kmovw(mask, ptr[place_of(bits.argument)]);
+  mov(eax, bits.factor);
+  kmovw(mask, eax);
+}
+
+const uint8_t* Assembler::begin_loop(int loop, Multiple count) {
   const int variable = first_counter_ + loop;
-  if (in_register(variable)) {
-    mov(variables_[variable], count);
-  } else {
-    mov(rax, count);
-    mov(home_of(variable), rax);
-  }
+  const Xbyak::Reg64& counter = in_register(variable) ? registers_[variable] : rax;
+  count.is_constant() ? mov(counter, count.factor)
+                      : mov(counter, qword[place_of(arguments_.value_of(count))]);
+  if (!in_register(variable)) mov(home_of(variable), rax);
   if (loop == 0) align(16);
   return getCurr();
 }
 
 void Assembler::end_loop(int loop, const uint8_t* start) {
   const int variable = first_counter_ + loop;
-  in_register(variable) ? sub(variables_[variable], 1) : sub(home_of(variable), 1);
+  in_register(variable) ? sub(registers_[variable], 1) : sub(home_of(variable), 1);
   jnz(start);
 }
+
+// A label would take longer to generate.
+size_t Assembler::begin_unless_zero(Argument count) {
+  cmp(qword[place_of(count)], 0);
+  constexpr uint16_t kNearJumpIfEqual = 0x840f;
+  dw(kNearJumpIfEqual);
+  dd(0);
+  return getSize();
+}
+
+void Assembler::end_unless_zero(size_t start) { rewrite(start - 4, getSize() - start, 4); }
 
 void Assembler::jump_if_accumulating(const Xbyak::Label& label) {
   cmp(qword[rsp + kFlagOffset], 0);
@@ -167,8 +234,8 @@ void Assembler::jump_if_accumulating(const Xbyak::Label& label) {
 
 void Assembler::look_ahead(int entries, int lines) {
   if (first_counter_ == operands_) return;
-  const Xbyak::Reg64& cursor = variables_[operands_];
-  const Xbyak::Reg64& address = variables_[operands_ + 1];
+  const Xbyak::Reg64& cursor = registers_[operands_];
+  const Xbyak::Reg64& address = registers_[operands_ + 1];
   mov(rax, cursor);
   shr(rax, kLookaheadFractionBits);
   add(cursor, qword[rsp + kPaceOffset]);
@@ -186,10 +253,8 @@ void Assembler::call_pointwise(int64_t loop, int count) {
 }
 
 void Assembler::set_masks() {
-  for (int i = 0; i < std::ssize(masks_); ++i) {
-    mov(eax, masks_[i]);
-    kmovw(Xbyak::Opmask(kFirstCachedMask + i), eax);
-  }
+  for (int i = 0; i < std::ssize(masks_); ++i)
+    set_mask(Xbyak::Opmask(kFirstCachedMask + i), masks_[i]);
 }
 
 void Assembler::emit_call_stub() {
@@ -220,11 +285,16 @@ void Assembler::emit_call_stub() {
 }
 
 std::span<const Xbyak::Reg64> Assembler::saved_registers() const {
-  return std::span(variables_).subspan(std::min<size_t>(kScratchRegisters, variables_.size()));
+  const auto used = std::span(registers_).first(variables_in_registers_ + held_offsets_.size());
+  return used.subspan(std::min<size_t>(kScratchRegisters, used.size()));
 }
 
 void Assembler::emit_entry() {
-  if (lookups_.any()) push(r15);
+  if (arguments_.any()) {
+    push(r14);
+    mov(r14, rdx);
+  }
+  if (rows_.has_lookups()) push(r15);
   for (const auto& reg : saved_registers()) push(reg);
   push(rbp);
   mov(rbp, rsp);
@@ -238,13 +308,15 @@ void Assembler::emit_entry() {
   if (first_counter_ > operands_) {
     mov(rdi, ptr[rax + (8 * (operands_ + 2))]);
     mov(ptr[rsp + kPaceOffset], rdi);
-    mov(variables_[operands_], ptr[rax + (8 * (operands_ + 1))]);
+    mov(registers_[operands_], ptr[rax + (8 * (operands_ + 1))]);
   }
   // Those that live in the frame go first, while rdi is still free to carry them.
   for (int operand = operands_ - 1; operand >= 0; --operand) {
-    mov(in_register(operand) ? variables_[operand] : rdi, ptr[rax + (8 * operand)]);
+    mov(in_register(operand) ? registers_[operand] : rdi, ptr[rax + (8 * operand)]);
     if (!in_register(operand)) mov(home_of(operand), rdi);
   }
+  for (int i = 0; i < std::ssize(held_offsets_); ++i)
+    mov(registers_[variables_in_registers_ + i], qword[place_of(held_offsets_[i])]);
   jmp(static_cast<const void*>(getCode()));
 }
 
@@ -253,7 +325,8 @@ Assembler::Image Assembler::finish() {
   leave();
   const auto saved = saved_registers();
   for (auto reg = saved.rbegin(); reg != saved.rend(); ++reg) pop(*reg);
-  if (lookups_.any()) pop(r15);
+  if (rows_.has_lookups()) pop(r15);
+  if (arguments_.any()) pop(r14);
   ret();
   if (calls_) emit_call_stub();
 

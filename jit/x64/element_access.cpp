@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "jit/x64/tile_rows.h"
+
 namespace einjit::jit::x64 {
 namespace {
 
@@ -126,6 +128,12 @@ Value ElementAccess::access(Opcode opcode, int width, int bytes, int64_t offset,
                       .location = {operand_, offset}});
 }
 
+Value ElementAccess::access_masked(Opcode opcode, Strip strip, Value a) {
+  const int bytes = strip.count * item_bytes_;
+  touch(strip.offset, bytes);
+  return access(opcode, register_width(bytes), item_bytes_, strip.offset, a, strip.masked_from);
+}
+
 const ElementAccess::Cover& ElementAccess::cover_for(int count) {
   const auto known = std::ranges::find(covers_, count, &Cover::count);
   if (known != covers_.end()) return *known;
@@ -166,20 +174,32 @@ Value ElementAccess::broadcast(int64_t offset, int bytes) {
   return access(Opcode::kBroadcast, code_.format().width, bytes, offset);
 }
 
-Value ElementAccess::indices(int64_t offset) {
-  const auto width = static_cast<uint8_t>(code_.format().width);
-  const Value first =
-      code_.issue({.opcode = Opcode::kIndex, .width = width, .location = {operand_, offset}});
-  if (stride_ == 0) return first;
-  std::array<uint32_t, 16> steps;
-  for (int64_t lane = 0; lane < std::ssize(steps); ++lane)
-    steps[lane] = lane * stride_ / item_bytes_;
-  Instruction sum = {.opcode = Opcode::kIntAdd, .width = width};
-  sum.args = {first, code_.constant_pattern(steps.data(), sizeof(steps)), kNone, kNone};
-  return code_.issue(sum);
+Value ElementAccess::indices(Strip strip) {
+  const auto issue = [&](Opcode opcode, Value a, Value b, Location location = {}) {
+    return code_.issue({.opcode = opcode,
+                        .width = static_cast<uint8_t>(code_.format().width),
+                        .args = {a, b, kNone, kNone},
+                        .location = location});
+  };
+  const auto index_at = [&](int64_t at) {
+    return issue(Opcode::kIndex, kNone, kNone, {operand_, at});
+  };
+  const Value first = index_at(strip.offset);
+  const bool is_open = TileRows::row_of(stride_) != 0;
+  if (stride_ == 0 || (is_open && strip.count == 1)) return first;
+  std::array<uint32_t, 16> pattern;
+  for (int64_t lane = 0; lane < std::ssize(pattern); ++lane)
+    pattern[lane] = is_open ? lane : lane * stride_ / item_bytes_;
+  Value steps = code_.constant_pattern(pattern.data(), sizeof(pattern));
+  if (is_open) {
+    const Value origin = index_at(0);
+    steps = issue(Opcode::kIntMul, issue(Opcode::kIntSub, index_at(stride_), origin), steps);
+  }
+  return issue(Opcode::kIntAdd, first, steps);
 }
 
 Value ElementAccess::load(Strip strip) {
+  if (strip.is_masked()) return access_masked(Opcode::kLoadMasked, strip);
   if (stride_ == item_bytes_ || strip.count == 1)
     return load_run(strip.offset, strip.count * item_bytes_);
   if (is_alternate(strip)) return load_alternate(strip);
@@ -262,7 +282,9 @@ void ElementAccess::store_all(const std::function<Value(int)>& value_of, bool st
   std::vector<int> transposed_counts;
   for (int i = 0; i < std::ssize(strips_); ++i) {
     const Strip strip = strips_[i];
-    if (stride_ == item_bytes_ || strip.count == 1) {
+    if (strip.is_masked()) {
+      access_masked(Opcode::kStoreMasked, strip, value_of(i));
+    } else if (stride_ == item_bytes_ || strip.count == 1) {
       store_run(strip.offset, strip.count * item_bytes_, value_of(i), stream);
     } else if (is_alternate(strip)) {
       store_alternate(strip, value_of(i));

@@ -12,6 +12,11 @@ namespace einjit::jit::x64 {
 struct Strip {
   int64_t offset = 0;
   int count = 1;
+  // In the last vector of an open axis, the lane that it starts at. It is then contiguous, and only
+  // at run time is it known how many of its elements there are.
+  int masked_from = -1;
+
+  bool is_masked() const { return masked_from >= 0; }
 };
 
 // Moves one operand's elements between memory and the lanes of vectors, as raw bits, touching no
@@ -26,8 +31,8 @@ class ElementAccess {
   // Lanes past the strip are zero when it is contiguous, and arbitrary otherwise.
   Value load(Strip strip);
   Value broadcast(int64_t offset, int bytes);
-  // Of an index operand: the int32 values from `offset` on, in every lane.
-  Value indices(int64_t offset);
+  // Of an index operand: the int32 values from the strip's first on, in every lane.
+  Value indices(Strip strip);
   // `value_of(i)` is called once, as late as possible, for strip i.
   void store_all(const std::function<Value(int)>& value_of, bool stream);
 
@@ -58,6 +63,7 @@ class ElementAccess {
   const Cover& cover_for(int count);
   void touch(int64_t offset, int bytes);
   Value access(Opcode opcode, int width, int bytes, int64_t offset, Value a = kNone, int part = 0);
+  Value access_masked(Opcode opcode, Strip strip, Value a = kNone);
 
   Value load_run(int64_t offset, int bytes);
   Value load_elements(int64_t offset, int count, int64_t stride);

@@ -51,6 +51,12 @@ class Encoder {
         return as_.vxorps(narrow(result_), narrow(result_), narrow(result_));
       case Opcode::kLoad:
         return load();
+      case Opcode::kLoadMasked:
+        return load_masked();
+      case Opcode::kLaneMask:
+        return as_.vmovups(result_, as_.mask_vector(lane_mask()));
+      case Opcode::kStoreMasked:
+        return store_masked();
       case Opcode::kBroadcast:
         return broadcast();
       case Opcode::kIndex:
@@ -352,6 +358,28 @@ class Encoder {
     std::memset(mask.data(), 0xff, in_.bytes);
     as_.vmovups(whole, as_.ptr[as_.constant(mask)]);
     as_.vmaskmovps(whole, whole, memory());
+  }
+
+  LaneMask lane_mask() const { return {immediate(), in_.bytes}; }
+
+  void load_masked() {
+    if (!evex_) {
+      as_.vmovups(result_, as_.mask_vector(lane_mask()));
+      return as_.vmaskmovps(result_, result_, memory());
+    }
+    const Ymm lanes = result_ | as_.mask_of(lane_mask()) | as_.T_z;
+    if (in_.bytes == 1) return as_.vmovdqu8(lanes, memory());
+    in_.bytes == 2 ? as_.vmovdqu16(lanes, memory()) : as_.vmovups(lanes, memory());
+  }
+
+  void store_masked() {
+    if (!evex_) {
+      as_.vmovups(reg(places_.scratch), as_.mask_vector(lane_mask()));
+      return as_.vmaskmovps(memory(), reg(places_.scratch), arg(0));
+    }
+    const Xbyak::Opmask mask = as_.mask_of(lane_mask());
+    if (in_.bytes == 1) return as_.vmovdqu8(memory() | mask, arg(0));
+    in_.bytes == 2 ? as_.vmovdqu16(memory() | mask, arg(0)) : as_.vmovups(memory() | mask, arg(0));
   }
 
   void broadcast() {

@@ -30,14 +30,18 @@ constexpr bool is_fused(Opcode opcode) {
   return opcode >= Opcode::kFma && opcode <= Opcode::kFmaddsub;
 }
 
+// On AVX2, for a mask.
+constexpr bool needs_scratch(Opcode opcode) {
+  return opcode == Opcode::kSelect || opcode == Opcode::kStoreMasked;
+}
+
 // How much of its argument a conversion to wider lanes reads. 0 for any other instruction.
 int bytes_widened(const Instruction& instruction);
 
 // Bit i is set when argument i may be in memory. Only kSelect may have two there.
 int memory_arguments(const Instruction& instruction);
 
-// A fused multiply-add's result must be the register of one of its arguments, and on AVX2 a
-// kSelect needs a scratch register.
+// A fused multiply-add's result must be the register of one of its arguments.
 void encode(Assembler& assembler, const Instruction& instruction, const Allocation& allocation);
 
 void encode_move(Assembler& assembler, int result, int width, const Place& from);

@@ -1,57 +1,52 @@
+#include "jit/x64/loop_nest.h"
+
 #include <algorithm>
-#include <cstdio>
+#include <map>
 #include <memory>
-#include <string>
+#include <optional>
 #include <utility>
 #include <vector>
 
-#include "core/error.h"
-#include "jit/kernel/epilogue.h"
-#include "jit/kernel/kernel.h"
-#include "jit/kernel/lane_type.h"
 #include "jit/kernel/loops.h"
-#include "jit/kernel/open_sizes.h"
-#include "jit/runtime/code_memory.h"
-#include "jit/x64/assembler.h"
+#include "jit/x64/pieces.h"
 #include "jit/x64/register_allocator.h"
 #include "jit/x64/register_tile.h"
-#include "jit/x64/split_complex.h"
 
-namespace einjit::jit {
-namespace x64 {
+namespace einjit::jit::x64 {
 namespace {
 
-bool folds_anything(const Nest& nest) {
-  return nest.may_accumulate || nest.output.axes() != only(nest.rank()) - 1;
-}
-
 // Emits the loops around the register tiles. An axis that its tile does not divide is followed by
-// a copy of the inner loops for the remainder, so the tiles themselves never test a bound.
+// a copy of the inner loops for the remainder, so the tiles themselves never test a bound. An
+// open axis has such a copy for each of its pieces.
 class LoopEmitter {
  public:
-  LoopEmitter(const Nest& nest, const Expr* epilogue, const Tiling& tiling, VectorFormat format)
+  LoopEmitter(const Nest& nest, const Expr* epilogue, const Tiling& tiling, VectorFormat format,
+              Arguments& arguments)
       : nest_(nest),
         epilogue_(epilogue),
         tiling_(tiling),
         format_(format),
+        arguments_(arguments),
         operands_(static_cast<int>(nest.inputs.size()) + 1),
         tile_(nest.rank(), 1),
         origins_(operands_, 0),
         loop_of_(nest.rank(), 0),
-        lookups_(nest, blocks(), origins_) {
+        rows_(nest, tiling, blocks(), origins_) {
     for (int axis = 0; axis < nest.rank(); ++axis) order_.push_back(axis);
     const auto folded =
         std::ranges::stable_partition(order_, [&](int axis) { return !nest.folds(axis); });
     first_folded_ = static_cast<int>(folded.begin() - order_.begin());
     int loops = 0;
     for (int level = nest.rank() - 1; level >= 0; --level) {
-      if (nest.extents[order_[level]] >= 2 * block_of(order_[level])) loop_of_[level] = loops++;
+      if (is_looped(order_[level])) loop_of_[level] = loops++;
     }
-    as_ = std::make_unique<Assembler>(format, operands_, loops, tiling.lookahead_entries > 0,
-                                      lookups_);
+    if (nest.open_extents != 0)
+      choice_.emplace(nest, epilogue, tiling.vector_axis, lanes_of(nest, tiling, format),
+                      format.avx512, blocks());
+    as_ = std::make_unique<Assembler>(format, operands_, loops, tiling.lookahead_entries > 0, rows_,
+                                      arguments);
   }
 
-  // The image lasts until this thread generates another.
   Assembler::Image emit() {
     emit_loops(0, first_folded_, &LoopEmitter::emit_tile);
     if (tiling_.stream_output) as_->sfence();
@@ -61,30 +56,63 @@ class LoopEmitter {
  private:
   using Body = void (LoopEmitter::*)();
 
+  int64_t step_of(int axis) const {
+    return axis == tiling_.vector_axis ? lanes_of(nest_, tiling_, format_) : 1;
+  }
   int64_t block_of(int axis) const {
     if (has(sequential_axes(nest_, tiling_.vector_axis), axis)) return 1;
     const int64_t unroll = axis < std::ssize(tiling_.unroll) ? tiling_.unroll[axis] : 1;
-    return unroll * (axis == tiling_.vector_axis ? lanes_of(nest_, tiling_, format_) : 1);
+    return unroll * step_of(axis);
   }
   Dims blocks() const {
     Dims extents(nest_.rank());
     for (int axis = 0; axis < nest_.rank(); ++axis) extents[axis] = block_of(axis);
     return extents;
   }
-  int64_t stride(int operand, int axis) const {
-    return (operand + 1 == operands_ ? nest_.output : nest_.inputs[operand]).strides[axis];
+  bool is_open(int axis) const { return has(nest_.open_extents, axis); }
+  bool is_looped(int axis) const {
+    return is_open(axis) || nest_.extents[axis] >= 2 * block_of(axis);
   }
-  void move_pointers(int axis, int64_t elements) {
+  bool counts_iterations() const { return arguments_.any() && tiling_.lookahead_entries > 0; }
+
+  // The small tiles at the ends of open axes are many and do little of the work, so they unroll
+  // their folds only as far as partial sums and transpositions need.
+  int64_t current_block_of(int axis) const {
+    const int64_t block = block_of(axis);
+    if (!choice_ || !nest_.folds(axis) || !is_looped(axis) || choice_->transposes(axis))
+      return block;
+    double share = 1;
+    for_each_axis(nest_.open_extents & nest_.output.axes(), [&](int kept) {
+      share *= static_cast<double>(tile_[kept]) / static_cast<double>(block_of(kept));
+    });
+    return share > 0.7 ? block : std::min(block, tiling_.partial_sums * step_of(axis));
+  }
+
+  Multiple stride(int operand, int axis) const {
+    const Operand& own = nest_.operand(operand);
+    if (has(own.open_strides, axis)) return {1, argument_in(own.strides[axis])};
+    return {own.strides[axis]};
+  }
+  void move_pointers(int axis, Multiple elements) {
     for (int operand = 0; operand < operands_; ++operand)
-      as_->advance_pointer(operand, elements * stride(operand, axis));
+      as_->advance_pointer(operand, arguments_.product(elements, stride(operand, axis)));
   }
+  // An origin is a constant, so along an open stride the pointer moves in its place.
   void move_origins(int axis, int64_t elements) {
-    for (int operand = 0; operand < operands_; ++operand)
-      origins_[operand] += elements * stride(operand, axis);
+    for (int operand = 0; operand < operands_; ++operand) {
+      const Multiple bytes = arguments_.product({elements}, stride(operand, axis));
+      if (bytes.is_constant()) {
+        origins_[operand] += bytes.factor;
+      } else {
+        as_->advance_pointer(operand, bytes);
+      }
+    }
   }
-  RegisterTile tile() const { return {nest_, tiling_, lookups_, format_, tile_, origins_}; }
-  void emit_code(const VectorCode& code, int reserved) {
-    as_->begin_block();
+  RegisterTile tile() const {
+    return {nest_, tiling_, rows_, format_, tile_, origins_, is_masked_};
+  }
+  void emit_code(const VectorCode& code, int reserved, bool is_innermost = false) {
+    as_->begin_block(is_innermost);
     emit_block(*as_, code, reserved);
   }
 
@@ -97,12 +125,12 @@ class LoopEmitter {
     const int64_t rows = nest_.extents[axis] % block;
     if (rows == 0 || 2 * rows >= block || nest_.extents[axis] < block || nest_.folds(axis) ||
         tiling_.vector_axis < 0 || axis == tiling_.vector_axis ||
-        nest_.folds(tiling_.vector_axis) || lookups_.any())
+        nest_.folds(tiling_.vector_axis) || rows_.has_lookups())
       return false;
     int64_t sums = rows * tiling_.partial_sums;
     int64_t terms = 1;
     for (int other = 0; other < std::ssize(tiling_.unroll); ++other) {
-      if (nest_.folds(other)) terms *= nest_.extents[other];
+      if (nest_.folds(other)) terms *= is_open(other) ? kLongSum : nest_.extents[other];
       if (!nest_.folds(other) && other != axis) sums *= tiling_.unroll[other];
     }
     return sums < kSumsInFlight && terms >= kLongSum;
@@ -111,15 +139,63 @@ class LoopEmitter {
   void emit_loops(int level, int end, Body body) {
     if (level == end) return (this->*body)();
     const int axis = order_[level];
-    const int64_t block = block_of(axis);
+    is_open(axis) ? emit_open_axis(level, end, body) : emit_constant_axis(level, end, body);
+    tile_[axis] = 1;
+  }
+
+  // The levels within this one, which will run `count` times.
+  void emit_inner_loops(int level, int end, Body body, Multiple count) {
+    const Multiple outer_runs = runs_;
+    if (counts_iterations()) runs_ = arguments_.product(runs_, count);
+    emit_loops(level + 1, end, body);
+    runs_ = outer_runs;
+  }
+
+  // Leaves the pointers past the last tile.
+  void emit_loop(int level, int end, Body body, Multiple count) {
+    const int axis = order_[level];
+    const uint8_t* start = as_->begin_loop(loop_of_[level], count);
+    emit_inner_loops(level, end, body, count);
+    move_pointers(axis, {tile_[axis]});
+    as_->end_loop(loop_of_[level], start);
+  }
+
+  const Arguments::Cut& cut_of(int axis) {
+    const std::pair key(axis, current_block_of(axis));
+    if (const auto known = cuts_.find(key); known != cuts_.end()) return known->second;
+    const Argument extent = argument_in(nest_.extents[axis]);
+    return cuts_.emplace(key, arguments_.add_cut(choice_->pieces_of(axis, key.second), extent))
+        .first->second;
+  }
+
+  void emit_open_axis(int level, int end, Body body) {
+    const int axis = order_[level];
+    const Arguments::Cut& cut = cut_of(axis);
+    const std::span<const Piece> pieces = cut.pieces.list();
+    for (int i = 0; i < std::ssize(pieces); ++i) {
+      const Multiple count = {1, cut.count_of(i)};
+      const size_t start = as_->begin_unless_zero(count.argument);
+      tile_[axis] = pieces[i].extent;
+      if (pieces[i].is_masked) {
+        is_masked_ = true;
+        emit_inner_loops(level, end, body, count);
+        is_masked_ = false;
+      } else {
+        emit_loop(level, end, body, count);
+      }
+      as_->end_unless_zero(start);
+    }
+    move_pointers(axis, {-1, cut.covered});
+  }
+
+  void emit_constant_axis(int level, int end, Body body) {
+    const int axis = order_[level];
+    const int64_t block = current_block_of(axis);
     const int64_t count = (nest_.extents[axis] / block) - (evens_out(axis) ? 1 : 0);
     tile_[axis] = block;
     if (count > 1) {
-      const uint8_t* start = as_->begin_loop(loop_of_[level], count);
-      emit_loops(level + 1, end, body);
-      move_pointers(axis, block);
-      as_->end_loop(loop_of_[level], start);
-      move_pointers(axis, -count * block);
+      emit_loop(level, end, body, {count});
+      move_pointers(axis, {-count * block});
     } else if (count == 1) {
       emit_loops(level + 1, end, body);
     }
@@ -131,22 +207,24 @@ class LoopEmitter {
       move_origins(axis, -done);
       done += rows;
     }
-    tile_[axis] = 1;
   }
 
-  void look_ahead() { as_->look_ahead(tiling_.lookahead_entries, tiling_.lookahead_lines); }
+  void look_ahead() {
+    as_->look_ahead(tiling_.lookahead_entries, tiling_.lookahead_lines);
+    if (counts_iterations()) arguments_.add_iterations(runs_);
+  }
 
   void emit_fold() {
     look_ahead();
     const RegisterTile current = tile();
-    emit_code(current.fold_into_accumulators(), current.accumulators());
+    emit_code(current.fold_into_accumulators(), current.accumulators(), true);
   }
 
   void emit_tile() {
     const RegisterTile current = tile();
     if (!folds_anything(nest_)) {
       look_ahead();
-      return emit_code(current.compute_and_store(), 0);
+      return emit_code(current.compute_and_store(), 0, true);
     }
     if (current.accumulators() >= as_->register_count())
       throw Declined("the register tile is too large");
@@ -169,116 +247,26 @@ class LoopEmitter {
   const Expr* epilogue_;
   const Tiling& tiling_;
   VectorFormat format_;
+  Arguments& arguments_;
   int operands_;
   Dims tile_;
+  bool is_masked_ = false;
+  Multiple runs_;  // Of the code being emitted, in one call. Only a lookahead needs it.
   Dims origins_;
   std::vector<int> order_;
   std::vector<int> loop_of_;
-  Lookups lookups_;
+  TileRows rows_;
+  std::optional<PieceChoice> choice_;
+  std::map<std::pair<int, int64_t>, Arguments::Cut> cuts_;  // By axis and block.
   int first_folded_ = 0;
   std::unique_ptr<Assembler> as_;
 };
 
-class GeneratedKernel final : public Kernel {
- public:
-  GeneratedKernel(std::shared_ptr<const void> code, const Assembler::Image& image)
-      : code_(std::move(code)) {
-    const auto* entry = static_cast<const uint8_t*>(code_.get()) + image.entry;
-    entry_ = reinterpret_cast<Entry>(const_cast<uint8_t*>(entry));
-    backend_ = Backend::kXbyak;
-    cached_bytes_ = code_footprint(std::ssize(image.bytes));
-  }
-
- private:
-  std::shared_ptr<const void> code_;
-};
-
-void dump(const Assembler::Image& image) {
-  std::string text =
-      concat("kernel of ", image.bytes.size(), " bytes, entry at ", image.entry, ": ");
-  for (const uint8_t byte : image.bytes) {
-    text += "0123456789abcdef"[byte >> 4];
-    text += "0123456789abcdef"[byte & 15];
-  }
-  debug_log(text);
-}
-
-KernelPtr generate(const Nest& nest, const Tiling& tiling, Isa isa, DType lane,
-                   const Expr* epilogue = nullptr) {
-  if (has_open_sizes(nest, tiling)) throw Declined("it has open sizes");
-  const bool avx512 = isa == Isa::kAvx512;
-  const int width = tiling.vector_axis < 0 ? 16 : std::min(tiling.vector_bytes, avx512 ? 64 : 32);
-  const Assembler::Image image =
-      LoopEmitter(nest, epilogue, tiling, {avx512, real_of(lane) == DType::kFloat64, width}).emit();
-  if (is_debugging(4)) dump(image);
-  std::shared_ptr<const void> code = install_code(image.bytes);
-  if (!code) throw Declined("executable memory is refused");
-  return std::make_shared<GeneratedKernel>(std::move(code), image);
-}
-
-Nest as_copy_of(DType lane, Nest nest) {
-  nest.inputs[nest.body.nodes[0].args[0]].dtype = lane;
-  nest.body.nodes[0].dtype = lane;
-  nest.output.dtype = lane;
-  return nest;
-}
-
-bool has_complex_inside(const Nest& nest) {
-  const auto is_of_complex = [](const auto& value) { return is_complex(value.dtype); };
-  return !is_complex(nest.body.dtype()) && (std::ranges::any_of(nest.inputs, is_of_complex) ||
-                                            std::ranges::any_of(nest.body.nodes, is_of_complex));
-}
-
-Nest in_real_parts(Nest nest) {
-  nest.body = split_complex(nest.body, nest.inputs);
-  return nest;
-}
-
-template <class Generate>
-KernelPtr unless_declined(std::string& declined, Generate generate) {
-  try {
-    return generate();
-  } catch (const Declined& reason) {
-    declined = reason.what();
-  } catch (const Xbyak::Error& error) {
-    if (static_cast<int>(error) != Xbyak::ERR_CODE_IS_TOO_BIG)
-      throw InternalError(concat("Xbyak: ", error.what()));
-    declined = "its code is too large";
-  }
-  return nullptr;
-}
-
 }  // namespace
-}  // namespace x64
 
-KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, Isa isa, std::string& declined) {
-  const bool folds = x64::folds_anything(nest);
-  const std::optional<DType> lane = lane_type(nest.body, nest.inputs, nest.output, folds);
-  return x64::unless_declined(declined, [&] {
-    if (isa == Isa::kPortable) throw x64::Declined("no vector instructions to generate");
-    if (tiling.vector_axis >= 0 && has(nest.output.repeating_axes(), tiling.vector_axis))
-      throw x64::Declined("the lanes of one vector might go to the same element");
-    if (!lane) throw x64::Declined("its types do not fit vector lanes");
-    if (folds && is_complex(*lane) && (nest.fold == Fold::kMax || nest.fold == Fold::kMin)) {
-      throw x64::Declined("complex values are not ordered lane by lane");
-    }
-    if (item_size(*lane) == item_size(nest.output.dtype) &&
-        is_plain_copy(nest.body, nest.inputs, nest.output, folds)) {
-      return x64::generate(x64::as_copy_of(*lane, nest), tiling, isa, *lane);
-    }
-    if (x64::has_complex_inside(nest))
-      return x64::generate(x64::in_real_parts(nest), tiling, isa, *lane);
-    return x64::generate(nest, tiling, isa, *lane);
-  });
+Assembler::Image emit_nest(const Nest& nest, const Expr* epilogue, const Tiling& tiling,
+                           VectorFormat format, Arguments& arguments) {
+  return LoopEmitter(nest, epilogue, tiling, format, arguments).emit();
 }
 
-KernelPtr compile_with_epilogue(const Nest& nest, const Expr& epilogue, const Tiling& tiling,
-                                Isa isa, std::string& declined) {
-  return x64::unless_declined(declined, [&] {
-    if (!x64::folds_anything(nest) || tiling.vector_axis < 0)
-      throw x64::Declined("it has no vectors of sums");
-    return x64::generate(nest, tiling, isa, nest.body.dtype(), &epilogue);
-  });
-}
-
-}  // namespace einjit::jit
+}  // namespace einjit::jit::x64

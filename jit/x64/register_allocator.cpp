@@ -17,11 +17,6 @@ bool is_reloadable(Opcode opcode) {
   return opcode >= Opcode::kConstant && opcode <= Opcode::kBroadcast;
 }
 
-bool has_result(Opcode opcode) {
-  return opcode != Opcode::kStore && opcode != Opcode::kStorePart &&
-         opcode != Opcode::kStoreLanes && opcode != Opcode::kPrefetch;
-}
-
 // One pass over the block. When registers run out, the value needed last gives up its own.
 class Allocator {
  public:
@@ -229,10 +224,10 @@ class Allocator {
     }
     Allocation allocation;
     place_arguments(allocation, is_fused(instruction.opcode) ? tie_argument(allocation) : -1);
-    if (instruction.opcode == Opcode::kSelect && !as_.format().avx512)
+    if (needs_scratch(instruction.opcode) && !as_.format().avx512)
       allocation.scratch = take_register();
     release_arguments();
-    if (allocation.result < 0 && has_result(instruction.opcode)) {
+    if (allocation.result < 0 && instruction.has_result()) {
       allocation.result = instruction.target >= 0 ? instruction.target : take_register();
     }
     encode(as_, instruction, allocation);

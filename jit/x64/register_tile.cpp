@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "jit/x64/arithmetic.h"
@@ -23,11 +22,8 @@ Value add_product(VectorCode& code, Value a, Value b, Value sum, int target) {
   return code.issue({.opcode = Opcode::kFma, .target = target, .args = {a, b, sum, kNone}});
 }
 
-// Keeps the first `bytes` of `value`, and takes the rest from `rest`.
-Value keep_first(VectorCode& code, Value value, int bytes, Value rest) {
-  VectorCode::Bytes ones{};
-  std::memset(ones.data(), 0xff, bytes);
-  const Value mask = code.constant_pattern(ones.data(), 64);
+// Keeps the bits of `value` that are set in `mask`, and takes the others from `rest`.
+Value keep_masked(VectorCode& code, Value value, Value mask, Value rest) {
   const Value kept = code.bit_and(value, mask);
   return rest == code.zero() ? kept : code.bit_or(kept, code.bit_and_not(mask, rest));
 }
@@ -94,7 +90,7 @@ class RegisterTile::Loader {
     const int operand = node.args[0];
     const DType from = tile_.element_of(operand);
     const bool imaginary = loads_imaginary_part(node);
-    Strip strip = {point.offsets[operand], point.count};
+    Strip strip = tile_.strip_of(operand, point);
     if (from == DType::kUInt64 && is_complex(dtype(operand))) {
       const Lanes both = load_lanes(operand, from, strip);
       return in_words(DType::kFloat32, (imaginary ? high_words_of : words_of)(code_, both));
@@ -106,7 +102,7 @@ class RegisterTile::Loader {
   Lanes load_lanes(int operand, DType from, Strip strip) {
     ElementAccess& access = accesses_[operand];
     const FormatScope scope(code_, takes_longs(from) ? code_.longs() : code_.words());
-    if (tile_.nest_.inputs[operand].is_index) return in_words(from, access.indices(strip.offset));
+    if (tile_.nest_.inputs[operand].is_index) return in_words(from, access.indices(strip));
     if (tile_.stride(operand, tile_.tiling_.vector_axis) != 0) {
       const auto [first, second] = tile_.halves_of(operand, strip);
       if (takes_longs(from)) return in_longs(from, {access.load(first), access.load(second)});
@@ -124,22 +120,24 @@ class RegisterTile::Loader {
   std::vector<Lanes> values_;
 };
 
-RegisterTile::RegisterTile(const Nest& nest, const Tiling& tiling, const Lookups& lookups,
-                           VectorFormat format, const Dims& extents, const Dims& origins)
+RegisterTile::RegisterTile(const Nest& nest, const Tiling& tiling, const TileRows& rows,
+                           VectorFormat format, const Dims& extents, const Dims& origins,
+                           bool is_masked)
     : nest_(nest),
       tiling_(tiling),
-      lookups_(lookups),
+      rows_(rows),
       format_(format),
       complex_(is_complex(nest.body.dtype())),
       product_(nest.fold == Fold::kSum && is_inexact(nest.body.dtype()) &&
                nest.body.nodes.back().kind == ExprNode::Kind::kApply &&
                nest.body.nodes.back().mode == Pointwise::kMul),
+      is_masked_(is_masked),
       lanes_(lanes_of(nest, tiling, format)),
       kept_(points_of(false, extents, origins)),
       folded_(points_of(true, extents, Dims(origins.size(), 0))) {}
 
 int64_t RegisterTile::stride(int operand, int axis) const {
-  return axis < 0 ? 0 : lookups_.stride(operand, axis);
+  return axis < 0 ? 0 : rows_.stride(operand, axis);
 }
 
 // The vector axis varies fastest, so that its few vectors stay in registers while the others' many
@@ -156,9 +154,11 @@ RegisterTile::Points RegisterTile::points_of(bool folded, const Dims& extents,
       for (int64_t index = 0; index < extents[axis]; index += step) {
         for (int operand = 0; operand < operands; ++operand)
           expanded.offsets.push_back(points[i].offsets[operand] + (index * stride(operand, axis)));
-        expanded.counts.push_back(axis == tiling_.vector_axis ? static_cast<int>(std::min<int64_t>(
-                                                                    step, extents[axis] - index))
-                                                              : lanes_);
+        const int64_t left = extents[axis] - index;
+        const bool is_last = axis == tiling_.vector_axis && left <= step;
+        expanded.counts.push_back(!is_last     ? lanes_
+                                  : is_masked_ ? kMasked
+                                               : static_cast<int>(left));
       }
     }
     points = std::move(expanded);
@@ -187,9 +187,14 @@ RegisterTile::Points RegisterTile::all_points() const {
 
 // A real body reads a complex64 as the two words of a long, and a complex128 part by part.
 DType RegisterTile::element_of(int operand) const {
-  const DType dtype = (operand == output() ? nest_.output : nest_.inputs[operand]).dtype;
+  const DType dtype = nest_.operand(operand).dtype;
   if (complex_) return dtype;
   return dtype == DType::kComplex64 ? DType::kUInt64 : real_of(dtype);
+}
+
+Strip RegisterTile::strip_of(int operand, const Point& point) const {
+  if (point.count == kMasked) return {point.offsets[operand], lanes_, 0};
+  return {point.offsets[operand], point.count};
 }
 
 // What each of two registers holds, or the strip twice if one holds it all.
@@ -197,28 +202,30 @@ std::pair<Strip, Strip> RegisterTile::halves_of(int operand, Strip strip) const 
   const int half = lanes_ / 2;
   if (format_.is_double || strip.count <= std::max(half, 1) || !takes_longs(element_of(operand)))
     return {strip, strip};
-  return {{strip.offset, half},
-          {strip.offset + (half * stride(operand, tiling_.vector_axis)), strip.count - half}};
+  return {{strip.offset, half, strip.masked_from},
+          {strip.offset + (half * stride(operand, tiling_.vector_axis)), strip.count - half,
+           strip.is_masked() ? half : -1}};
 }
 
 ElementAccess RegisterTile::access_to(VectorCode& code, int operand, const Points& points) const {
   std::vector<Strip> strips;
   strips.reserve(points.size());
   const bool is_output = operand == output();
-  const int64_t item_bytes = item_size((is_output ? nest_.output : nest_.inputs[operand]).dtype);
+  const int64_t item_bytes = item_size(nest_.operand(operand).dtype);
   const int64_t element_bytes = item_size(element_of(operand));
   for (int i = 0; i < points.size(); ++i) {
+    Strip strip = strip_of(operand, points[i]);
     for (int64_t part = 0; part < item_bytes; part += element_bytes) {
-      const auto [first, second] =
-          halves_of(operand, {points[i].offsets[operand] + part, points[i].count});
+      const auto [first, second] = halves_of(operand, strip);
       strips.push_back(first);
-      if (first.count < points[i].count) strips.push_back(second);
+      if (first.count < strip.count) strips.push_back(second);
+      strip.offset += element_bytes;
     }
   }
   ElementAccess access(code, operand, static_cast<int>(element_bytes),
                        stride(operand, tiling_.vector_axis), std::move(strips));
-  if (operand < std::ssize(tiling_.prefetch) && !lookups_.moves(operand)) {
-    const int64_t distance = tiling_.prefetch[operand];
+  if (operand < std::ssize(tiling_.prefetch) && !rows_.has_lookups(operand)) {
+    const int64_t distance = rows_.prefetch_distance(operand);
     const Prefetch for_read =
         std::abs(distance) <= kNearPrefetchBytes ? Prefetch::kNear : Prefetch::kFar;
     access.prefetch_ahead(distance, is_output ? Prefetch::kForWrite : for_read);
@@ -248,6 +255,16 @@ VectorCode RegisterTile::clear_accumulators() const {
   return code;
 }
 
+// All bits are set in the lanes that the point has.
+Value RegisterTile::mask_of(VectorCode& code, const Point& point) const {
+  const int lane_bytes = format_.width / lanes_;
+  if (point.count == kMasked)
+    return code.issue({.opcode = Opcode::kLaneMask, .bytes = static_cast<uint8_t>(lane_bytes)});
+  VectorCode::Bytes ones{};
+  std::fill_n(ones.begin(), point.count * lane_bytes, 0xff);
+  return code.constant_pattern(ones.data(), 64);
+}
+
 void RegisterTile::fold_point(VectorCode& code, Loader& loader, const Point& point,
                               std::span<Value> sums, int first) const {
   const Expr& body = nest_.body;
@@ -257,8 +274,8 @@ void RegisterTile::fold_point(VectorCode& code, Loader& loader, const Point& poi
     const Value term = fold_term(code, values[node]);
     if (!is_short || (nest_.fold == Fold::kSum && loader.pads_with_zero(body.nodes[node])))
       return term;
-    return keep_first(code, term, point.count * format_.width / lanes_,
-                      fold_identity(code, nest_.fold, dtype()));
+    const Value identity = fold_identity(code, nest_.fold, dtype());
+    return keep_masked(code, term, mask_of(code, point), identity);
   };
   if (!product_) {
     sums[0] =
@@ -371,7 +388,7 @@ VectorCode RegisterTile::store_accumulators(bool add_to_output) const {
     if (joins) {
       ++strips.back().count;
     } else {
-      strips.push_back({offset, folds_lanes() ? 1 : kept_[point].count});
+      strips.push_back(folds_lanes() ? Strip{offset} : strip_of(output(), kept_[point]));
       first_points.push_back(point);
     }
   }

@@ -5,7 +5,7 @@
 
 #include "jit/kernel/nest.h"
 #include "jit/x64/element_access.h"
-#include "jit/x64/lookups.h"
+#include "jit/x64/tile_rows.h"
 #include "jit/x64/vector_code.h"
 
 namespace einjit::jit::x64 {
@@ -15,8 +15,9 @@ namespace einjit::jit::x64 {
 class RegisterTile {
  public:
   // `extents` are the tile's, in elements; `origins` are its offsets from the operands' pointers.
-  RegisterTile(const Nest& nest, const Tiling& tiling, const Lookups& lookups, VectorFormat format,
-               const Dims& extents, const Dims& origins);
+  // The last vector is masked where it ends an open axis.
+  RegisterTile(const Nest& nest, const Tiling& tiling, const TileRows& rows, VectorFormat format,
+               const Dims& extents, const Dims& origins, bool is_masked);
 
   int accumulators() const { return kept_.size() * sums_per_point(); }
 
@@ -29,6 +30,9 @@ class RegisterTile {
   VectorCode store_through(const Expr& epilogue) const;
 
  private:
+  // The count of a masked vector, which is less than any other.
+  static constexpr int kMasked = 0;
+
   // Vectors' worth of the tile: each has a count of elements, and an offset for each operand.
   struct Point {
     const int64_t* offsets = nullptr;
@@ -49,6 +53,7 @@ class RegisterTile {
   int output() const { return static_cast<int>(nest_.inputs.size()); }
   DType dtype() const { return nest_.body.dtype(); }
   DType element_of(int operand) const;
+  Strip strip_of(int operand, const Point& point) const;
   std::pair<Strip, Strip> halves_of(int operand, Strip strip) const;
   int64_t stride(int operand, int axis) const;
   bool folds_lanes() const { return tiling_.vector_axis >= 0 && nest_.folds(tiling_.vector_axis); }
@@ -57,6 +62,7 @@ class RegisterTile {
   Points all_points() const;
   ElementAccess access_to(VectorCode& code, int operand, const Points& points) const;
 
+  Value mask_of(VectorCode& code, const Point& point) const;
   void fold_point(VectorCode& code, Loader& loader, const Point& point, std::span<Value> sums,
                   int first) const;
   Value total_of(VectorCode& code, int point) const;
@@ -64,10 +70,11 @@ class RegisterTile {
 
   const Nest& nest_;
   const Tiling& tiling_;
-  const Lookups& lookups_;
+  const TileRows& rows_;
   VectorFormat format_;
   bool complex_;
   bool product_;  // A sum of products, which takes fused multiply-adds.
+  bool is_masked_;
   int lanes_;
   Points kept_;
   Points folded_;

@@ -17,13 +17,18 @@ enum class Opcode : uint8_t {
   kRegister,  // What register `immediate` holds when the block starts.
   kConstant,
   kZero,
-  kLoad,       // `bytes` from memory; the rest is zero.
-  kBroadcast,  // `bytes` from memory, repeated.
-  kIndex,      // The int32 of an index operand, repeated.
-  kInsert,     // a, with its part `immediate` of `bytes` bytes taken from memory or from b.
-  kExtract,    // a's part `immediate` of `bytes` (16 or 32) bytes.
-  kStore,      // a's first `bytes`; around the cache when `immediate` is 1.
-  kStorePart,  // a's part `immediate` of `bytes` bytes.
+  kLoad,  // `bytes` from memory; the rest is zero.
+  // The lanes that an open axis has in its last vector, from lane `immediate` on, as items of
+  // `bytes`.
+  kLoadMasked,   // Those from memory; the rest is zero.
+  kLaneMask,     // All bits set in those.
+  kBroadcast,    // `bytes` from memory, repeated.
+  kIndex,        // The int32 of an index operand, repeated.
+  kInsert,       // a, with its part `immediate` of `bytes` bytes taken from memory or from b.
+  kExtract,      // a's part `immediate` of `bytes` (16 or 32) bytes.
+  kStore,        // a's first `bytes`; around the cache when `immediate` is 1.
+  kStorePart,    // a's part `immediate` of `bytes` bytes.
+  kStoreMasked,  // As kLoadMasked.
   // AVX-512 only. The bits of `immediate` name 4-byte lanes, and no other memory is touched.
   kLoadLanes,  // Those from memory; the rest are a's, or without it zero.
   kStoreLanes,
@@ -134,10 +139,12 @@ struct Instruction {
   std::array<Value, 4> args = {kNone, kNone, kNone, kNone};
   Location location;
 
-  bool has_effect() const {
-    return target >= 0 || opcode == Opcode::kStore || opcode == Opcode::kStorePart ||
-           opcode == Opcode::kStoreLanes || opcode == Opcode::kPrefetch;
+  bool has_result() const {
+    return opcode != Opcode::kStore && opcode != Opcode::kStorePart &&
+           opcode != Opcode::kStoreMasked && opcode != Opcode::kStoreLanes &&
+           opcode != Opcode::kPrefetch;
   }
+  bool has_effect() const { return target >= 0 || !has_result(); }
   bool operator==(const Instruction&) const = default;
 };
 

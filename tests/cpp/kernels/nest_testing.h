@@ -5,10 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <complex>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -129,6 +132,7 @@ inline std::string describe(const Nest& nest) {
   };
   const auto line = [&](const Operand& operand) {
     return concat("\n  ", name_of(operand.dtype), operand.swapped ? " swapped" : "",
+                  operand.is_index ? " index" : "", operand.lookups.empty() ? "" : " looked up",
                   numbers(operand.strides));
   };
   std::string text =
@@ -174,26 +178,60 @@ void for_each_point(const Dims& extents, Dims index, const Walks& walks, const V
   }
 }
 
-inline int64_t offset_of(const Operand& operand, const Dims& index) {
-  return std::inner_product(index.begin(), index.end(), operand.strides.begin(), int64_t{0});
+inline int64_t offset_of(const Dims& strides, const Dims& index) {
+  return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
+}
+
+// Tables hold the indices below this.
+inline constexpr int64_t kLookedUpRows = 4;
+
+// Where the operand's elements may lie: its look-ups are further axes.
+inline Layout layout_of(const Nest& nest, const Operand& operand) {
+  Layout layout{operand.dtype, nest.extents, operand.strides};
+  for (const Operand::Lookup& lookup : operand.lookups) {
+    layout.shape.push_back(kLookedUpRows);
+    layout.strides.push_back(lookup.stride);
+  }
+  return layout;
 }
 
 // Calls `visit(offset)` once for each of an operand's elements.
 template <class Visit>
 void for_each_element(const Nest& nest, const Operand& operand, const Visit& visit) {
+  const Layout layout = layout_of(nest, operand);
   for_each_point(
-      nest.extents, Dims(nest.rank()), [&](int axis) { return operand.strides[axis] != 0; },
-      [&](const Dims& index) { visit(offset_of(operand, index)); });
+      layout.shape, Dims(layout.shape.size()), [&](int axis) { return layout.strides[axis] != 0; },
+      [&](const Dims& index) { visit(offset_of(layout.strides, index)); });
 }
 
-inline Item evaluate_body(const Nest& nest, char* const* pointers, const Dims& index,
-                          std::vector<Item>& values) {
-  const auto& nodes = nest.body.nodes;
+inline char* address_of(const Nest& nest, char* const* pointers, int number, const Dims& index) {
+  const Operand& operand = nest.operand(number);
+  char* address = pointers[number] + offset_of(operand.strides, index);
+  for (const Operand::Lookup& lookup : operand.lookups) {
+    const Item row = read_item(address_of(nest, pointers, lookup.table, index),
+                               nest.inputs[lookup.table], DType::kInt64);
+    address += std::bit_cast<std::array<int64_t, 2>>(row)[0] * lookup.stride;
+  }
+  return address;
+}
+
+inline Item load_item(const Nest& nest, char* const* pointers, int number, const Dims& index,
+                      DType dtype) {
+  const Operand& input = nest.inputs[number];
+  if (!input.is_index) return read_item(address_of(nest, pointers, number, index), input, dtype);
+  const std::array<int64_t, 2> value = {offset_of(input.strides, index) / item_size(input.dtype)};
+  return converted(std::bit_cast<Item>(value), DType::kInt64, dtype);
+}
+
+// `load(input, dtype)` gives the value of a load.
+template <class Load>
+Item evaluate_expr(const Expr& expr, std::vector<Item>& values, const Load& load) {
+  const auto& nodes = expr.nodes;
+  values.resize(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     const auto& [kind, dtype, mode, args, bits] = nodes[i];
     if (kind == ExprNode::Kind::kLoad) {
-      const Operand& input = nest.inputs[args[0]];
-      values[i] = read_item(pointers[args[0]] + offset_of(input, index), input, dtype);
+      values[i] = load(args[0], dtype);
     } else if (kind == ExprNode::Kind::kConstant) {
       std::memcpy(values[i].bytes, bits.data(), sizeof(Item));
     } else if (kind == ExprNode::Kind::kCast) {
@@ -209,22 +247,30 @@ inline Item evaluate_body(const Nest& nest, char* const* pointers, const Dims& i
 }
 
 // The meaning of a nest, one point at a time. `pointers` has the inputs, then the output.
-inline void evaluate_nest(const Nest& nest, char* const* pointers, bool accumulate) {
+inline void evaluate_nest(const Nest& nest, char* const* pointers, bool accumulate,
+                          const Expr* epilogue = nullptr) {
   const DType dtype = nest.body.dtype();
-  std::vector<Item> values(nest.body.nodes.size());
+  const int output = static_cast<int>(nest.inputs.size());
+  std::vector<Item> values;
   const auto folds = [&](int axis) { return nest.folds(axis); };
   for_each_point(nest.extents, Dims(nest.rank()), std::not_fn(folds), [&](const Dims& outer) {
-    char* target = pointers[nest.inputs.size()] + offset_of(nest.output, outer);
+    char* target = address_of(nest, pointers, output, outer);
     bool started = accumulate;
     Item total = accumulate ? read_item(target, nest.output, dtype) : Item();
     for_each_point(nest.extents, outer, folds, [&](const Dims& index) {
-      Item value = evaluate_body(nest, pointers, index, values);
+      Item value = evaluate_expr(nest.body, values, [&](int input, DType as) {
+        return load_item(nest, pointers, input, index, as);
+      });
       const void* arguments[] = {&total, &value};
       if (started) pointwise_loop(pointwise_of(nest.fold), dtype)(arguments, &value, 1);
       total = value;
       started = true;
     });
-    write_item(target, nest.output, total, dtype);
+    if (epilogue == nullptr) return write_item(target, nest.output, total, dtype);
+    const Item result = evaluate_expr(*epilogue, values, [&](int input, DType as) {
+      return input == output ? total : load_item(nest, pointers, input, outer, as);
+    });
+    write_item(target, nest.output, result, epilogue->dtype());
   });
 }
 
@@ -251,7 +297,7 @@ inline Item edge_value(Random& random, DType dtype) {
 }
 
 // Small whole numbers have sums that are exact in any order. Edge values are never complex.
-enum class Values : uint8_t { kSmall, kEdges };
+enum class Values : uint8_t { kSmall, kEdges, kIndices };
 
 // An operand in a guarded buffer. The bytes between its elements are 0xff, which is NaN in every
 // float type.
@@ -263,8 +309,9 @@ class TestOperand {
                 one_in(random, 2)),
         origin_(reach(nest, operand, -1)) {
     std::memset(buffer_.data(), 0xff, buffer_.size());
-    const bool is_signed = operand.dtype < DType::kUInt8 || operand.dtype > DType::kUInt64;
-    const int64_t most = nest.fold == Fold::kProduct ? 1 : 3;
+    const bool is_signed = values != Values::kIndices &&
+                           (operand.dtype < DType::kUInt8 || operand.dtype > DType::kUInt64);
+    const int64_t most = nest.fold == Fold::kProduct ? 1 : kLookedUpRows - 1;
     const auto draw = [&] {
       return static_cast<double>(between(random, is_signed ? -most : 0, most));
     };
@@ -290,10 +337,10 @@ class TestOperand {
 
  private:
   static int64_t reach(const Nest& nest, const Operand& operand, int64_t direction) {
+    const Layout layout = layout_of(nest, operand);
     int64_t bytes = 0;
-    for (int axis = 0; axis < nest.rank(); ++axis) {
-      bytes += std::max<int64_t>(0, direction * operand.strides[axis]) * (nest.extents[axis] - 1);
-    }
+    for (size_t axis = 0; axis < layout.shape.size(); ++axis)
+      bytes += std::max<int64_t>(0, direction * layout.strides[axis]) * (layout.shape[axis] - 1);
     return bytes;
   }
 
@@ -313,27 +360,49 @@ inline bool is_close(double got, double expected, double tolerance) {
          std::abs(got - expected) <= tolerance * std::max(1.0, std::abs(expected));
 }
 
+inline bool is_table(const Nest& nest, int number) {
+  const auto reads_it = [number](const Operand& operand) {
+    return std::ranges::count(operand.lookups, number, &Operand::Lookup::table) > 0;
+  };
+  return std::ranges::any_of(nest.inputs, reads_it) || reads_it(nest.output);
+}
+
+struct CallOptions {
+  const Expr* epilogue = nullptr;
+  bool in_place = false;      // The first input is the output.
+  int lookahead_entries = 0;  // Its table then ends where `Kernel::iterations` says.
+};
+
 // Runs the kernel on fresh operands. Its output must match the nest's meaning within a relative
 // `tolerance`, and every byte around the output's elements must be untouched.
 inline ::testing::AssertionResult computes(const Kernel& kernel, const Nest& nest, Random& random,
-                                           double tolerance = 0, Values values = Values::kSmall) {
+                                           double tolerance = 0, Values values = Values::kSmall,
+                                           CallOptions options = {}) {
   std::vector<std::unique_ptr<TestOperand>> operands;
   std::vector<char*> pointers;
-  for (size_t i = 0; i <= nest.inputs.size(); ++i) {
-    const Operand& operand = i < nest.inputs.size() ? nest.inputs[i] : nest.output;
-    pointers.push_back(
-        operands.emplace_back(std::make_unique<TestOperand>(random, nest, operand, values))
-            ->first());
+  for (int i = 0; i <= std::ssize(nest.inputs); ++i) {
+    operands.push_back(std::make_unique<TestOperand>(
+        random, nest, nest.operand(i), is_table(nest, i) ? Values::kIndices : values));
+    pointers.push_back(nest.operand(i).is_index ? std::bit_cast<char*>(kIndexOrigin)
+                                                : operands.back()->first());
   }
   const TestOperand& output = *operands.back();
+  if (options.in_place) pointers.front() = output.first();
   const bool accumulate = nest.may_accumulate && !one_in(random, 3);
   std::vector<char> expected = output.bytes();
   pointers.back() = expected.data() + output.origin();
-  evaluate_nest(nest, pointers.data(), accumulate);
+  evaluate_nest(nest, pointers.data(), accumulate, options.epilogue);
 
   const GuardedBuffer scratch(round_up(kernel.scratch_bytes(), 64), true);
   pointers.back() = output.first();
   pointers.push_back(scratch.data());
+  std::optional<GuardedBuffer> table;
+  if (const int64_t entries = options.lookahead_entries; entries > 0) {
+    table.emplace(8 * entries * kernel.iterations(), true);
+    const auto first = reinterpret_cast<uintptr_t>(table->data()) / 8;
+    pointers.push_back(std::bit_cast<char*>(first << kLookaheadFractionBits));
+    pointers.push_back(std::bit_cast<char*>(entries << kLookaheadFractionBits));
+  }
   kernel(pointers.data(), accumulate);
 
   std::vector<char> got = output.bytes();

@@ -1,4 +1,5 @@
-#include "tests/cpp/kernels/nest_testing.h"
+#include "jit/plan/kernel_cache.h"
+#include "tests/cpp/kernels/open_testing.h"
 #include "tests/cpp/trials.h"
 
 namespace einjit::jit::testing {
@@ -145,6 +146,38 @@ TEST(Portable, BodyTooLargeForTheStackUsesScratch) {
   Random random(5);
   EXPECT_GT(kernel->scratch_bytes(), 0);
   EXPECT_TRUE(computes(*kernel, nest, random));
+
+  Nest open = nest;
+  open.open_extents = only(0);
+  EXPECT_TRUE(computes_many_sizes(*compile_portable(open, {}), open, {}, random));
+}
+
+TEST(Portable, TakesOpenSizes) {
+  Random random(7);
+  for (int trial = 0; trial < trials(150); ++trial) {
+    const DType dtype = carrier_of(any_dtype(random));
+    const int rank = static_cast<int>(between(random, 1, 4));
+    Nest nest = random_nest(random, product_body(dtype), {dtype, dtype}, dtype,
+                            random_extents(random, rank, 400), {one_in(random, 2)});
+    if (one_in(random, 3)) add_lookup(random, nest, 0, random_axes(random, nest));
+    Tiling tiling{.vector_axis = rank - 1, .prefetch = {64, 64}};
+    open_at_random(random, nest, tiling);
+    ASSERT_TRUE(computes_many_sizes(*compile_portable(nest, tiling), nest, tiling, random));
+  }
+}
+
+TEST(KernelCache, SharesKernelsWhateverOpenSizesHold) {
+  const Target target = host_target(1);
+  const auto kernel_of = [&](int64_t depth, AxisSet open_extents) {
+    Nest nest = matrix_product(DType::kFloat32, 5, 8, depth, false);
+    nest.open_extents = open_extents;
+    nest.inputs[0].open_strides = only(0);
+    return kernel_for(nest, {.prefetch = {8 * depth}, .open_prefetch = 1}, target, false);
+  };
+  const KernelPtr kernel = kernel_of(30, only(2));
+  EXPECT_EQ(kernel_of(60, only(2)), kernel);
+  EXPECT_NE(kernel_of(30, 0), kernel);
+  EXPECT_NE(kernel_of(30, only(1) | only(2)), kernel);
 }
 
 }  // namespace
