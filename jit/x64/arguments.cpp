@@ -24,29 +24,34 @@ Arguments::Cut Arguments::add_cut(Pieces pieces, Argument extent) {
   return cuts_.emplace_back(Cut{std::move(pieces), extent, covered});
 }
 
-Argument Arguments::single_term(int64_t factor, Argument a, Argument b) {
-  for (const Term& term : products_) {
-    if (term.factor == factor && term.a == a && term.b == b) return term.target;
+Argument Arguments::find_product(int64_t factor, Argument a, Argument b) {
+  for (const Product& known : products_) {
+    if (known.factor == factor && known.a == a && known.b == b) return known.target;
   }
-  return products_.emplace_back(Term{allocate(1), a, b, factor}).target;
+  return products_.emplace_back(Product{allocate(1), a, b, factor}).target;
 }
 
 Multiple Arguments::product(Multiple a, Multiple b) {
   const auto [first, second] = std::minmax(a.argument, b.argument);
-  return {a.factor * b.factor, first == Argument::kOne ? second : single_term(1, first, second)};
+  return {a.factor * b.factor, first == Argument::kOne ? second : find_product(1, first, second)};
 }
 
 Argument Arguments::value_of(Multiple multiple) {
   const auto [factor, argument] = multiple;
-  return factor == 1 ? argument : single_term(factor, argument, Argument::kOne);
+  return factor == 1 ? argument : find_product(factor, argument, Argument::kOne);
 }
 
-Argument Arguments::add_sum(std::span<const Multiple> parts) {
-  if (parts.size() == 1) return value_of(parts.front());
-  const Argument target = allocate(1);
-  for (const auto& [factor, argument] : parts)
-    summands_.push_back({target, argument, Argument::kOne, factor});
-  return target;
+Multiple Arguments::sum(std::span<const Multiple> parts) {
+  if (std::ranges::all_of(parts,
+                          [&](Multiple part) { return part.argument == parts[0].argument; })) {
+    Multiple total = {0};
+    for (const auto& [factor, argument] : parts) total = {total.factor + factor, argument};
+    return total;
+  }
+  for (const Sum& known : sums_) {
+    if (std::ranges::equal(known.parts, parts)) return {1, known.target};
+  }
+  return {1, sums_.emplace_back(Sum{allocate(1), {parts.begin(), parts.end()}}).target};
 }
 
 Argument Arguments::mask(LaneMask lanes, bool is_vector) {
@@ -72,7 +77,9 @@ Dims Arguments::values_for(std::span<const int64_t> sizes) const {
     if (at(cut.covered) < extent) last_lanes = ((extent - 1) % cut.pieces.lanes()) + 1;
   }
   for (const auto& [target, a, b, factor] : products_) at(target) = factor * at(a) * at(b);
-  for (const auto& [target, a, b, factor] : summands_) at(target) += factor * at(a) * at(b);
+  for (const auto& [target, parts] : sums_) {
+    for (const auto& [factor, argument] : parts) at(target) += factor * at(argument);
+  }
   for (const auto& [target, lanes, is_vector] : masks_) {
     const int64_t bytes = std::clamp<int64_t>((last_lanes - lanes.first) * lanes.item_bytes, 0, 64);
     if (is_vector) {
@@ -93,8 +100,9 @@ int64_t Arguments::iterations(const Dims& values) const {
 
 int64_t Arguments::cached_bytes() const {
   constexpr size_t kBytesOfCut = 256;
-  return static_cast<int64_t>((cuts_.size() * kBytesOfCut) +
-                              ((products_.size() + summands_.size()) * sizeof(Term)) +
+  constexpr size_t kBytesOfSum = 96;
+  return static_cast<int64_t>((cuts_.size() * kBytesOfCut) + (products_.size() * sizeof(Product)) +
+                              (sums_.size() * kBytesOfSum) +
                               (iterations_.size() * sizeof(Multiple)));
 }
 

@@ -54,7 +54,7 @@ class Arguments {
   Cut add_cut(Pieces pieces, Argument extent);
   Multiple product(Multiple a, Multiple b);
   Argument value_of(Multiple multiple);
-  Argument add_sum(std::span<const Multiple> parts);
+  Multiple sum(std::span<const Multiple> parts);
   // A bit for each item, or for each 4 bytes of wider ones.
   Argument mask_bits(LaneMask lanes) { return mask(lanes, false); }
   // 64 bytes, with all bits set in those items.
@@ -66,12 +66,15 @@ class Arguments {
   int64_t cached_bytes() const;
 
  private:
-  // target += factor * a * b
-  struct Term {
+  struct Product {
     Argument target;
     Argument a;
     Argument b;
     int64_t factor;
+  };
+  struct Sum {
+    Argument target;
+    std::vector<Multiple> parts;
   };
   struct Mask {
     Argument target;
@@ -80,14 +83,14 @@ class Arguments {
   };
 
   Argument allocate(int places);
-  Argument single_term(int64_t factor, Argument a, Argument b);
+  Argument find_product(int64_t factor, Argument a, Argument b);
   Argument mask(LaneMask lanes, bool is_vector);
 
   int sizes_;
   int count_;
   std::vector<Cut> cuts_;
-  std::vector<Term> products_;  // Each is the only term of its target.
-  std::vector<Term> summands_;
+  std::vector<Product> products_;
+  std::vector<Sum> sums_;  // No product depends on one.
   std::vector<Mask> masks_;
   std::vector<Multiple> iterations_;
 };

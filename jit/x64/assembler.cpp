@@ -52,7 +52,7 @@ Assembler::Assembler(VectorFormat format, int operands, int loops, bool looks_ah
   if (!arguments.any()) registers_.push_back(r14);
   if (!rows.has_lookups()) registers_.push_back(r15);
   // Open offsets have more use for registers than the outer loops' counters.
-  const int counters = rows.has_open_rows() ? std::min(loops, 1) : loops;
+  const int counters = arguments.any() ? std::min(loops, 1) : loops;
   variables_in_registers_ =
       std::min(static_cast<int>(registers_.size()), first_counter_ + counters);
 }
@@ -108,7 +108,8 @@ void Assembler::add_pointer(const Xbyak::Reg64& sum, int operand) {
 
 Argument Assembler::open_offset_of(int operand, int64_t row) {
   const auto [known, is_new] = open_offsets_.try_emplace({operand, row});
-  if (is_new) known->second = arguments_.add_sum(rows_.open_offset_of(operand, row));
+  if (is_new)
+    known->second = arguments_.value_of(arguments_.sum(rows_.open_offset_of(operand, row)));
   return known->second;
 }
 
@@ -128,7 +129,7 @@ Xbyak::Reg64 Assembler::register_for(Argument offset, bool may_hold) {
 Xbyak::RegExp Assembler::open_address(int operand, int64_t row, int64_t offset) {
   if (in_register(operand) && fits_displacement(offset)) {
     const int scale = rows_.scale_of(row);
-    const bool may_hold = is_innermost_ && !rows_.is_only_prefetched(row);
+    const bool may_hold = is_hot_ && !rows_.is_only_prefetched(row);
     const Xbyak::Reg64 index = register_for(open_offset_of(operand, row / scale), may_hold);
     return registers_[operand] + (index * scale) + offset;
   }
@@ -152,18 +153,17 @@ Xbyak::RegExp Assembler::strided_address(Location location) {
   return rax;
 }
 
-void Assembler::advance_pointer(int operand, Multiple bytes) {
+void Assembler::advance_pointer(int operand, Multiple bytes, bool is_hot) {
   if (bytes.factor == 0) return;
+  Xbyak::Reg64 step = rax;
   if (!bytes.is_constant()) {
-    const Xbyak::Address step = qword[place_of(arguments_.value_of(bytes))];
-    if (in_register(operand)) return add(registers_[operand], step);
-    mov(rax, step);
+    step = register_for(arguments_.value_of(bytes), is_hot);
   } else if (in_register(operand) && fits_displacement(bytes.factor)) {
     return add(registers_[operand], static_cast<uint32_t>(bytes.factor));
   } else {
     mov(rax, bytes.factor);
   }
-  in_register(operand) ? add(registers_[operand], rax) : add(home_of(operand), rax);
+  in_register(operand) ? add(registers_[operand], step) : add(home_of(operand), step);
 }
 
 CodeAddress Assembler::constant(const VectorCode::Bytes& bytes) {

@@ -45,12 +45,12 @@ class Assembler : public Xbyak::CodeGenerator {
 
   // These may overwrite rax, so the result must be used at once.
   Xbyak::RegExp address_of(Location location);
-  void advance_pointer(int operand, Multiple bytes);
-  // Within a block, the row that was last looked up stays in a register. The first open offsets
-  // that innermost blocks use stay in spare registers throughout the kernel.
-  void begin_block(bool is_innermost) {
+  // The first open offsets that hot code uses stay in spare registers throughout the kernel.
+  void advance_pointer(int operand, Multiple bytes, bool is_hot);
+  // Within a block, the row that was last looked up stays in a register.
+  void begin_block(bool is_hot) {
     held_row_ = {};
-    is_innermost_ = is_innermost;
+    is_hot_ = is_hot;
   }
 
   CodeAddress constant(const VectorCode::Bytes& bytes);
@@ -110,7 +110,7 @@ class Assembler : public Xbyak::CodeGenerator {
   int spill_slots_ = 0;
   int constants_ = 0;
   bool calls_ = false;
-  bool is_innermost_ = false;
+  bool is_hot_ = false;
   std::vector<Xbyak::Reg64> registers_;  // For the variables, and then for the held offsets.
   int variables_in_registers_ = 0;
   std::vector<Argument> held_offsets_;

@@ -30,6 +30,7 @@ class LoopEmitter {
         operands_(static_cast<int>(nest.inputs.size()) + 1),
         tile_(nest.rank(), 1),
         origins_(operands_, 0),
+        moves_(arguments.any() ? operands_ : 0),
         loop_of_(nest.rank(), 0),
         rows_(nest, tiling, blocks(), origins_) {
     for (int axis = 0; axis < nest.rank(); ++axis) order_.push_back(axis);
@@ -93,9 +94,20 @@ class LoopEmitter {
     if (has(own.open_strides, axis)) return {1, argument_in(own.strides[axis])};
     return {own.strides[axis]};
   }
+  // Open moves wait, so that a loop's rewind and the step of the loop around it are one addition.
+  void move_pointer(int operand, Multiple bytes) {
+    if (!arguments_.any()) return as_->advance_pointer(operand, bytes, false);
+    if (bytes.factor != 0) moves_[operand].push_back(bytes);
+  }
+  void settle_pointers() {
+    for (int operand = 0; operand < std::ssize(moves_); ++operand) {
+      as_->advance_pointer(operand, arguments_.sum(moves_[operand]), is_hot_);
+      moves_[operand].clear();
+    }
+  }
   void move_pointers(int axis, Multiple elements) {
     for (int operand = 0; operand < operands_; ++operand)
-      as_->advance_pointer(operand, arguments_.product(elements, stride(operand, axis)));
+      move_pointer(operand, arguments_.product(elements, stride(operand, axis)));
   }
   // An origin is a constant, so along an open stride the pointer moves in its place.
   void move_origins(int axis, int64_t elements) {
@@ -104,7 +116,7 @@ class LoopEmitter {
       if (bytes.is_constant()) {
         origins_[operand] += bytes.factor;
       } else {
-        as_->advance_pointer(operand, bytes);
+        move_pointer(operand, bytes);
       }
     }
   }
@@ -154,9 +166,11 @@ class LoopEmitter {
   // Leaves the pointers past the last tile.
   void emit_loop(int level, int end, Body body, Multiple count) {
     const int axis = order_[level];
+    settle_pointers();
     const uint8_t* start = as_->begin_loop(loop_of_[level], count);
     emit_inner_loops(level, end, body, count);
     move_pointers(axis, {tile_[axis]});
+    settle_pointers();
     as_->end_loop(loop_of_[level], start);
   }
 
@@ -172,6 +186,8 @@ class LoopEmitter {
     const int axis = order_[level];
     const Arguments::Cut& cut = cut_of(axis);
     const std::span<const Piece> pieces = cut.pieces.list();
+    const bool was_hot = is_hot_;
+    settle_pointers();
     for (int i = 0; i < std::ssize(pieces); ++i) {
       const Multiple count = {1, cut.count_of(i)};
       const size_t start = as_->begin_unless_zero(count.argument);
@@ -179,12 +195,15 @@ class LoopEmitter {
       if (pieces[i].is_masked) {
         is_masked_ = true;
         emit_inner_loops(level, end, body, count);
+        settle_pointers();
         is_masked_ = false;
       } else {
         emit_loop(level, end, body, count);
       }
       as_->end_unless_zero(start);
+      is_hot_ = false;
     }
+    is_hot_ = was_hot;
     move_pointers(axis, {-1, cut.covered});
   }
 
@@ -215,12 +234,15 @@ class LoopEmitter {
   }
 
   void emit_fold() {
+    settle_pointers();
     look_ahead();
     const RegisterTile current = tile();
     emit_code(current.fold_into_accumulators(), current.accumulators(), true);
   }
 
+  // What the folds leave to be moved does not concern the stores.
   void emit_tile() {
+    settle_pointers();
     const RegisterTile current = tile();
     if (!folds_anything(nest_)) {
       look_ahead();
@@ -253,6 +275,8 @@ class LoopEmitter {
   bool is_masked_ = false;
   Multiple runs_;  // Of the code being emitted, in one call. Only a lookahead needs it.
   Dims origins_;
+  std::vector<std::vector<Multiple>> moves_;  // Per operand, those that wait.
+  bool is_hot_ = true;                        // Within the first piece of each open axis.
   std::vector<int> order_;
   std::vector<int> loop_of_;
   TileRows rows_;

@@ -105,7 +105,8 @@ std::vector<Piece> PieceChoice::list_of(int axis, int64_t block) const {
     add(1);
   } else if (!is_maskable_) {
     add(lanes_);
-    for (int lanes = has(brief_, axis) ? 4 : lanes_ / 4 * 3; lanes > 1; lanes -= 4) add(lanes);
+    for (int lanes = has(brief_, axis) ? 4 : lanes_ - 4; lanes > 0; lanes -= 4) add(lanes);
+    if (lanes_ == 4) add(2);
     add(1);
   } else if (folds_ && !nest_.folds(axis) && !has(brief_, axis)) {
     // Each of these tiles is a pass over the sum's other factor, so one takes all that is left.

@@ -29,7 +29,6 @@ class TileRows {
   bool has_lookups(int operand) const {
     return has_lookups_ && !nest_.operand(operand).lookups.empty();
   }
-  bool has_open_rows() const { return has_open_rows_; }
   bool has_open_rows(int operand) const {
     return has_open_rows_ && (nest_.operand(operand).open_strides != 0 || fetches_open(operand));
   }
