@@ -108,8 +108,8 @@ std::vector<Piece> PieceChoice::list_of(int axis, int64_t block) const {
     for (int lanes = has(brief_, axis) ? 4 : lanes_ - 4; lanes > 0; lanes -= 4) add(lanes);
     if (lanes_ == 4) add(2);
     add(1);
-  } else if (folds_ && !nest_.folds(axis) && !has(brief_, axis)) {
-    // Each of these tiles is a pass over the sum's other factor, so one takes all that is left.
+  } else if (folds_ && !has(brief_, axis)) {
+    // Single vectors would keep too few sums going, so one tile takes all that is left.
     for (int64_t extent = block; extent > 0; extent -= lanes_) list.push_back({extent, true});
   } else {
     add(lanes_);

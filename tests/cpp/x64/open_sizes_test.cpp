@@ -245,6 +245,30 @@ TEST_P(OpenSizes, Epilogues) {
   }
 }
 
+// Such stores fault unless they are aligned, and the last vector's must be an ordinary one.
+TEST_P(OpenSizes, StreamsWholeVectors) {
+  constexpr int64_t kRows = 3;
+  constexpr int64_t kRowItems = 96;
+  const Operand rows{.dtype = kFloat32, .strides = {4, 4}, .open_strides = only(0)};
+  const Nest nest{.extents = {kRows, kRowItems},
+                  .inputs = {rows},
+                  .output = rows,
+                  .body = load_body(kFloat32),
+                  .open_extents = only(1)};
+  const KernelPtr kernel = compile(
+      nest, {.vector_axis = 1, .vector_bytes = 64, .unroll = {2, 2}, .stream_output = true});
+  std::vector<float> input(kRows * kRowItems);
+  std::iota(input.begin(), input.end(), 1);
+  for (int64_t columns = 1; columns <= kRowItems; ++columns) {
+    alignas(64) std::array<float, kRows * kRowItems> output{};
+    const std::array pointers = {reinterpret_cast<char*>(input.data()),
+                                 reinterpret_cast<char*>(output.data())};
+    (*kernel->with_sizes(Dims{columns, 4 * kRowItems, 4 * kRowItems}))(pointers.data(), false);
+    for (int64_t i = 0; i < std::ssize(output); ++i)
+      ASSERT_EQ(output[i], i % kRowItems < columns ? input[i] : 0) << columns;
+  }
+}
+
 TEST_P(OpenSizes, CountsIterationsExactly) {
   Nest nest = matrix_product(kFloat32, 100, 16, 100, false);
   nest.open_extents = only(0) | only(2);
