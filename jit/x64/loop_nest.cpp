@@ -79,6 +79,7 @@ class LoopEmitter {
   // The small tiles at the ends of open axes are many and do little of the work, so they unroll
   // their folds only as far as partial sums and transpositions need.
   int64_t current_block_of(int axis) const {
+    constexpr double kLargeShare = 0.7;
     const int64_t block = block_of(axis);
     if (!choice_ || !nest_.folds(axis) || !is_looped(axis) || choice_->transposes(axis))
       return block;
@@ -86,7 +87,7 @@ class LoopEmitter {
     for_each_axis(nest_.open_extents & nest_.output.axes(), [&](int kept) {
       share *= static_cast<double>(tile_[kept]) / static_cast<double>(block_of(kept));
     });
-    return share > 0.7 ? block : std::min(block, tiling_.partial_sums * step_of(axis));
+    return share >= kLargeShare ? block : std::min(block, tiling_.partial_sums * step_of(axis));
   }
 
   Multiple stride(int operand, int axis) const {
@@ -123,8 +124,8 @@ class LoopEmitter {
   RegisterTile tile() const {
     return {nest_, tiling_, rows_, format_, tile_, origins_, is_masked_};
   }
-  void emit_code(const VectorCode& code, int reserved, bool is_innermost = false) {
-    as_->begin_block(is_innermost);
+  void emit_code(const VectorCode& code, int reserved, bool is_hot = false) {
+    as_->begin_block(is_hot);
     emit_block(*as_, code, reserved);
   }
 

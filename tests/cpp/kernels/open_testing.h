@@ -27,7 +27,8 @@ inline AxisSet random_axes(Random& random, const Nest& nest) {
 
 // Strides of one item mostly stay constant, as in a plan.
 inline void open_at_random(Random& random, Nest& nest, Tiling& tiling) {
-  nest.open_extents = random_axes(random, nest) | random_axes(random, nest);
+  nest.open_extents = random_axes(random, nest);
+  nest.open_extents |= random_axes(random, nest);
   const auto open = [&](Operand& operand) {
     for_each_axis(operand.strided_axes(), [&](int axis) {
       if (one_in(random, operand.strides[axis] == item_size(operand.dtype) ? 10 : 2))
