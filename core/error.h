@@ -15,6 +15,8 @@ std::string concat(const Parts&... parts) {
   const auto append = [&text]<class Part>(const Part& part) {
     if constexpr (std::is_arithmetic_v<Part> && !std::is_same_v<Part, char>) {
       text += std::to_string(part);
+    } else if constexpr (requires { part.is_open(); }) {
+      text += to_string(part);
     } else {
       text += part;
     }
