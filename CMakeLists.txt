@@ -77,7 +77,7 @@ set_source_files_properties(jit/lines/scan.cpp PROPERTIES
 
 set_target_properties(einjit_engine PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(folder core ops api jit/runtime jit/ir jit/lower jit/order jit/x64 jit/onednn jit/schedule
-               jit/loops jit/plan jit/tuning jit/freeze)
+               jit/loops jit/plan jit/classes jit/tuning jit/freeze)
   file(GLOB_RECURSE folder_sources ${folder}/*.cpp)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${folder_sources} PROPERTIES UNITY_GROUP ${group})

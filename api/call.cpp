@@ -78,7 +78,7 @@ void run_graph(const GraphPtr& graph, std::span<const View> inputs, std::span<co
     request.outputs.push_back({.fixed = target.layout});
     targets.push_back(target.data);
   }
-  jit::plan_for(graph, request)->run(sources.data(), targets.data());
+  jit::plan_for_call(graph, request)->run(sources.data(), targets.data());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (stand_ins[i].data) copy_view(stand_ins[i].view(), outputs[i]);
   }

@@ -7,6 +7,13 @@
 #include "core/error.h"
 
 namespace einjit {
+namespace {
+
+[[noreturn]] void refuse_shape(const std::string& shape) {
+  throw LimitError(concat("the shape ", shape, " is too large: its size overflows 64 bits"));
+}
+
+}  // namespace
 
 int64_t checked_mul(int64_t a, int64_t b) {
   int64_t product = 0;
@@ -20,36 +27,47 @@ int64_t element_count(std::span<const int64_t> shape) {
   if (std::ranges::find(shape, 0) != shape.end()) return 0;
   int64_t count = 1;
   for (const int64_t extent : shape) {
-    if (__builtin_mul_overflow(count, extent, &count)) {
-      throw LimitError(
-          concat("the shape ", format_shape(shape), " is too large: its size overflows 64 bits"));
-    }
+    if (__builtin_mul_overflow(count, extent, &count)) refuse_shape(format_shape(shape));
   }
   return count;
 }
 
-Dims dense_strides(const Dims& shape, int64_t item_bytes, std::span<const int> order) {
-  Dims strides(shape.size());
-  int64_t stride = item_bytes;
+Size element_count(std::span<const Size> shape) {
+  if (std::ranges::find(shape, Size(0)) != shape.end()) return 0;
+  Size count = 1;
+  for (const Size extent : shape) {
+    if (int64_t most = 0; __builtin_mul_overflow(count.most(), extent.most(), &most))
+      refuse_shape(format_shape(shape));
+    count *= extent;
+  }
+  return count;
+}
+
+template <class List>
+List dense_strides(const List& shape, int64_t item_bytes, std::span<const int> order) {
+  List strides(shape.size());
+  typename List::value_type stride = item_bytes;
   for (size_t place = shape.size(); place-- > 0;) {
     const size_t axis = order.empty() ? place : order[place];
     strides[axis] = stride;
-    stride = checked_mul(stride, std::max<int64_t>(shape[axis], 1));
+    if (shape[axis] > 0) stride = checked_mul(stride, shape[axis]);
   }
   return strides;
 }
+template Dims dense_strides(const Dims&, int64_t, std::span<const int>);
+template Sizes dense_strides(const Sizes&, int64_t, std::span<const int>);
 
-Layout dense_layout(DType dtype, const Dims& shape) {
-  return {dtype, shape, dense_strides(shape, item_size(dtype))};
+std::string format_shape(std::span<const Size> shape) {
+  std::string text = "(";
+  for (const Size extent : shape) {
+    if (text.size() > 1) text += ", ";
+    text += extent.most() < 0 ? "?" : to_string(extent);
+  }
+  return text + (shape.size() == 1 ? ",)" : ")");
 }
 
 std::string format_shape(std::span<const int64_t> shape) {
-  std::string text = "(";
-  for (const int64_t extent : shape) {
-    if (text.size() > 1) text += ", ";
-    text += extent < 0 ? "?" : std::to_string(extent);
-  }
-  return text + (shape.size() == 1 ? ",)" : ")");
+  return format_shape(Sizes(shape.begin(), shape.end()));
 }
 
 std::string format_bytes(double bytes) {

@@ -4,13 +4,13 @@
 
 namespace einjit {
 
-bool all_known(std::span<const int64_t> shape) {
-  return std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; });
+bool all_known(const Sizes& shape) {
+  return std::ranges::all_of(shape, [](Size extent) { return extent >= 0; });
 }
 
-bool may_have_elements(DType dtype, const Dims& shape) {
+bool may_have_elements(DType dtype, const Sizes& shape) {
   if (is_inexact(dtype) || shape.size() > 1) return false;
-  return shape.empty() || (shape[0] >= 0 && shape[0] <= kMaxElements);
+  return shape.empty() || (!shape[0].is_open() && shape[0] >= 0 && shape[0] <= kMaxElements);
 }
 
 ValueInfo info_of(const Tensor& value) {
@@ -21,9 +21,9 @@ ValueInfo info_of(const Tensor& value) {
   return info;
 }
 
-std::optional<Dims> known_elements(const ValueInfo& info) {
+std::optional<Sizes> known_elements(const ValueInfo& info) {
   if (!info.elements) return std::nullopt;
-  Dims values;
+  Sizes values;
   values.reserve(info.elements->size());
   for (const auto& element : *info.elements) {
     if (!element) return std::nullopt;

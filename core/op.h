@@ -18,18 +18,18 @@ inline constexpr int64_t kUnknown = -1;
 // What is known of a value before it is computed. The rank always is; an extent may be kUnknown.
 struct ValueInfo {
   DType dtype = DType::kFloat32;
-  Dims shape;
+  Sizes shape;
   // The elements of a small integer or bool of rank 0 or 1 that follows from shapes and constants.
-  std::optional<std::vector<std::optional<int64_t>>> elements;
+  std::optional<std::vector<std::optional<Size>>> elements;
 };
 
 inline constexpr int64_t kMaxElements = 256;
 
-bool all_known(std::span<const int64_t> shape);
-bool may_have_elements(DType dtype, const Dims& shape);
+bool all_known(const Sizes& shape);
+bool may_have_elements(DType dtype, const Sizes& shape);
 ValueInfo info_of(const Tensor& value);
 // The elements, when every one is known.
-std::optional<Dims> known_elements(const ValueInfo& info);
+std::optional<Sizes> known_elements(const ValueInfo& info);
 
 // Listed in ops/ops.h. The first is that of a graph's inputs.
 enum class OpKind : uint8_t;

@@ -47,6 +47,10 @@ ValueInfo infer_node(const Graph& graph, const Node& node, const Arguments& argu
     if (info.shape.size() > kMaxRank) {
       throw LimitError(concat("rank ", info.shape.size(), " is above the limit of ", kMaxRank));
     }
+    // Extents of 0 and 1 have meanings of their own, so no open one may reach them.
+    for (const Size extent : info.shape) {
+      if (extent.is_open() && extent < 2) extent.fix();
+    }
     return info;
   } catch (const LimitError& error) {
     throw LimitError(describe_failure(graph, node, arguments, error));
@@ -90,7 +94,7 @@ class SmallValues {
   void fold(const Node& node, ValueId id, std::vector<ValueInfo>& infos) {
     ValueInfo& info = infos[id];
     const auto is_known = [&](ValueId input) {
-      return (!values_.empty() && values_[input].data) || has_all_elements(infos[input]);
+      return (!values_.empty() && values_[input].data) || has_constant_elements(infos[input]);
     };
     if (has_all_elements(info) || !is_small(info.shape) ||
         !std::ranges::all_of(node.inputs, is_known)) {
@@ -111,7 +115,11 @@ class SmallValues {
            });
   }
 
-  static bool is_small(const Dims& shape) { return may_have_elements(DType::kInt64, shape); }
+  static bool has_constant_elements(const ValueInfo& info) {
+    return has_all_elements(info) && !known_elements(info)->is_open();
+  }
+
+  static bool is_small(const Sizes& shape) { return may_have_elements(DType::kInt64, shape); }
 
   Tensor value_of(ValueId id, const ValueInfo& info) const {
     if (values_[id].data) return values_[id];

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "core/graph.h"
 #include "jit/ir/choices.h"
 #include "jit/ir/request.h"
@@ -17,5 +19,11 @@ PlanPtr compile(const Graph& graph, const PlanRequest& request, const Target& ta
 struct Memo;
 PlanPtr compile(const Graph& graph, const PlanRequest& request, const Target& target,
                 Choices& choices, Memo& memo);
+
+// For a request with open sizes. Throws ClassTooWide. `review` sees the program once it is ordered.
+struct ClassPlan;
+struct Program;
+std::shared_ptr<ClassPlan> compile_class(const Graph& graph, const PlanRequest& request,
+                                         const Target& target, const std::function<void(const Program&)>& review);
 
 }  // namespace einjit::jit

@@ -12,7 +12,9 @@ GraphPtr einsum_graph(const Equation& equation, DType dtype, Strategy strategy =
 
 // The plan for any gopt level: tuned at 3, checked against the interpreter when negative.
 PlanPtr plan_for(const GraphPtr& graph, const PlanRequest& request);
-// The same plan, outside the cache, for a caller that keeps it.
+// The same in one look-up, for a caller that keeps no table of its calls.
+PlanPtr plan_for_call(const GraphPtr& graph, const PlanRequest& request);
+// The same for a caller that keeps it. Only what it shares with other sizes is in the cache.
 PlanPtr new_plan(const GraphPtr& graph, const PlanRequest& request);
 
 }  // namespace einjit::jit

@@ -20,7 +20,7 @@ GraphBuilder start_with_inputs(const Graph& graph, std::span<const ValueInfo> it
   for (size_t i = 0; i < items.size(); ++i) {
     const std::optional<DType> cast = ops::as<ops::Input>(*graph.nodes[graph.inputs[i]].op)->cast;
     whole.inputs.push_back(whole.add(ops::make(ops::Input{cast}), {}));
-    Dims& shape = infos.emplace_back(ValueInfo{items[i].dtype, items[i].shape}).shape;
+    Sizes& shape = infos.emplace_back(ValueInfo{items[i].dtype, items[i].shape}).shape;
     if (mapped[i]) shape.insert(shape.begin(), size);
   }
   return {std::move(whole), infos};

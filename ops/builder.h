@@ -123,7 +123,7 @@ class Batching {
   Dims shape;  // Of an item of the result.
   std::vector<ValueId> inputs;
   std::vector<bool> is_batched;
-  std::vector<Dims> item_shapes;
+  std::vector<Sizes> item_shapes;
 };
 
 }  // namespace einjit

@@ -14,7 +14,7 @@ class SliceValues {
  public:
   explicit SliceValues(std::span<const ValueInfo* const> values) : rest_(values) {}
 
-  std::optional<int64_t> take(bool present) {
+  std::optional<Size> take(bool present) {
     if (!present) return std::nullopt;
     if (rest_.empty()) throw ValueError("the items need more values than the inputs give");
     const ValueInfo& value = *rest_.front();
@@ -22,10 +22,10 @@ class SliceValues {
     if (!is_integer(value.dtype)) {
       throw TypeError(concat("an index must be an integer, not ", name_of(value.dtype)));
     }
-    if (!value.shape.empty() && value.shape != Dims{1}) {
+    if (!value.shape.empty() && value.shape != Sizes{1}) {
       throw ValueError(concat("an index has one element, not shape ", format_shape(value.shape)));
     }
-    const std::optional<int64_t> known = value.elements ? value.elements->front() : std::nullopt;
+    const std::optional<Size> known = value.elements ? value.elements->front() : std::nullopt;
     unknowns_ += known ? 0 : 1;
     return known;
   }
@@ -38,8 +38,8 @@ class SliceValues {
   int unknowns_ = 0;
 };
 
-AxisSlice resolve_index(int axis, int64_t extent, SliceValues& values) {
-  const std::optional<int64_t> index = values.take(true);
+AxisSlice resolve_index(int axis, Size extent, SliceValues& values) {
+  const std::optional<Size> index = values.take(true);
   if (!index || extent < 0) return {.count = kUnknown, .dropped = true};
   if (*index < -extent || *index >= extent) {
     throw IndexError(
@@ -49,24 +49,25 @@ AxisSlice resolve_index(int axis, int64_t extent, SliceValues& values) {
 }
 
 // Python's rules for a slice.
-AxisSlice resolve_range(const SliceItem& item, int64_t extent, SliceValues& values) {
+AxisSlice resolve_range(const SliceItem& item, Size extent, SliceValues& values) {
   const int unknowns = values.unknowns();
-  const std::optional<int64_t> begin = values.take(item.has_begin);
-  const std::optional<int64_t> end = values.take(item.has_end);
+  const std::optional<Size> begin = values.take(item.has_begin);
+  const std::optional<Size> end = values.take(item.has_end);
   const int64_t step =
-      std::max(values.take(item.has_step).value_or(1), -std::numeric_limits<int64_t>::max());
+      std::max<int64_t>(values.take(item.has_step).value_or(1), -std::numeric_limits<int64_t>::max());
   if (step == 0) throw ValueError("a slice's step cannot be zero");
   if (extent < 0 || values.unknowns() != unknowns) return {.count = kUnknown};
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const int64_t highest = step > 0 ? extent : extent - 1;
-  const auto place = [&](std::optional<int64_t> index, int64_t fallback) {
-    return index ? std::clamp(*index < 0 ? *index + extent : *index, lowest, highest) : fallback;
+  const Size lowest = step > 0 ? 0 : -1;
+  const Size highest = step > 0 ? extent : extent - 1;
+  const auto place = [&](std::optional<Size> index, Size fallback) {
+    if (index && is_surely_below(*index, -extent)) return lowest;
+    return index ? smaller(larger(*index < 0 ? *index + extent : *index, lowest), highest) : fallback;
   };
-  const int64_t start = place(begin, step > 0 ? lowest : highest);
-  const int64_t stop = place(end, step > 0 ? highest : lowest);
-  const int64_t distance = step > 0 ? stop - start : start - stop;
+  const Size start = place(begin, step > 0 ? lowest : highest);
+  const Size stop = place(end, step > 0 ? highest : lowest);
+  const Size distance = step > 0 ? stop - start : start - stop;
   if (distance <= 0) return {};
-  const int64_t count = (distance - 1) / std::abs(step) + 1;
+  const Size count = (distance - 1) / std::abs(step) + 1;
   return {start, count == 1 ? 1 : step, count};
 }
 
@@ -93,13 +94,13 @@ int claim_axis(int axis, std::vector<bool>& claimed) {
   return normal;
 }
 
-void broadcast_with(Dims& result, const Dims& shape) {
+void broadcast_with(Sizes& result, const Sizes& shape) {
   if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
   auto merged = result.end() - std::ssize(shape);
-  for (const int64_t extent : shape) {
+  for (const Size extent : shape) {
     if (*merged == 1 || (*merged < 0 && extent != 1)) {
       *merged = extent;
-    } else if (extent >= 0 && extent != 1 && extent != *merged) {
+    } else if (extent >= 0 && extent != 1 && !agree(extent, *merged)) {
       throw ValueError(
           concat("the shapes do not broadcast: sizes ", *merged, " and ", extent, " differ"));
     }
@@ -107,7 +108,7 @@ void broadcast_with(Dims& result, const Dims& shape) {
   }
 }
 
-std::vector<int> reduced_axes(const Dims& shape, const Dims& result) {
+std::vector<int> reduced_axes(const Sizes& shape, const Sizes& result) {
   const auto leading = std::ssize(shape) - std::ssize(result);
   std::vector<int> axes;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
@@ -116,10 +117,10 @@ std::vector<int> reduced_axes(const Dims& shape, const Dims& result) {
   return axes;
 }
 
-std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Dims& shape,
+std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Sizes& shape,
                                       std::span<const ValueInfo* const> values) {
   std::vector<AxisSlice> slices;
-  for (const int64_t extent : shape) slices.push_back({.count = extent});
+  for (const Size extent : shape) slices.push_back({.count = extent});
   std::vector<bool> claimed(shape.size());
   SliceValues reader(values);
   for (const SliceItem& item : items) {
@@ -134,8 +135,8 @@ std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Di
   return slices;
 }
 
-Dims shape_of(const std::vector<AxisSlice>& slices) {
-  Dims shape;
+Sizes shape_of(const std::vector<AxisSlice>& slices) {
+  Sizes shape;
   for (const AxisSlice& slice : slices) {
     if (!slice.dropped) shape.push_back(slice.count);
   }

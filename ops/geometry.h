@@ -15,10 +15,10 @@ int claim_axis(int axis, std::vector<bool>& claimed);
 std::vector<int> all_axes(size_t rank);
 
 // NumPy's broadcasting, over extents that may be unknown.
-void broadcast_with(Dims& result, const Dims& shape);
+void broadcast_with(Sizes& result, const Sizes& shape);
 
 // The axes of `shape` that a Reduce folds to give `result`, but those of extent 1.
-std::vector<int> reduced_axes(const Dims& shape, const Dims& result);
+std::vector<int> reduced_axes(const Sizes& shape, const Sizes& result);
 
 struct SliceItem {
   int axis = 0;
@@ -31,16 +31,16 @@ struct SliceItem {
 inline SliceItem range_on(int axis) { return {.axis = axis, .has_begin = true, .has_end = true}; }
 
 struct AxisSlice {
-  int64_t start = 0;
+  Size start = 0;
   int64_t step = 1;
-  int64_t count = 0;     // May be kUnknown; `start` and `step` then mean nothing.
+  Size count = 0;     // May be kUnknown; `start` and `step` then mean nothing.
   bool dropped = false;  // An index: the result lacks the axis.
 };
 
 // One slice per axis of `shape`. `values` are the inputs that hold the items' values.
-std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Dims& shape,
+std::vector<AxisSlice> resolve_slices(std::span<const SliceItem> items, const Sizes& shape,
                                       std::span<const ValueInfo* const> values);
-Dims shape_of(const std::vector<AxisSlice>& slices);
+Sizes shape_of(const std::vector<AxisSlice>& slices);
 View slice_view(const Tensor& tensor, std::span<const SliceItem> items,
                 std::span<const Tensor> values);
 

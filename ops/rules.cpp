@@ -25,11 +25,11 @@ DType common_dtype(Infos inputs) {
   return promote_all(dtypes);
 }
 
-std::vector<std::optional<int64_t>> shape_elements(const ValueInfo& value) {
+std::vector<std::optional<Size>> shape_elements(const ValueInfo& value) {
   if (!is_integer(value.dtype)) {
     throw TypeError(concat("a shape must be of an integer dtype, not ", name_of(value.dtype)));
   }
-  const int64_t length = value.shape.empty() ? 1 : value.shape[0];
+  const int64_t length = value.shape.empty() ? Size(1) : value.shape[0];
   if (value.shape.size() > 1 || length < 0) {
     throw ValueError(concat("a shape must be a vector of known length, not an array of shape ",
                             format_shape(value.shape)));
@@ -37,36 +37,36 @@ std::vector<std::optional<int64_t>> shape_elements(const ValueInfo& value) {
   if (length > kMaxRank) {
     throw LimitError(concat("rank ", length, " is above the limit of ", kMaxRank));
   }
-  return value.elements ? *value.elements : std::vector<std::optional<int64_t>>(length);
+  return value.elements ? *value.elements : std::vector<std::optional<Size>>(length);
 }
 
-Dims shape_from(const ValueInfo& value) {
-  const std::vector<std::optional<int64_t>> elements = shape_elements(value);
-  Dims shape;
+Sizes shape_from(const ValueInfo& value) {
+  const std::vector<std::optional<Size>> elements = shape_elements(value);
+  Sizes shape;
   shape.reserve(elements.size());
-  for (const std::optional<int64_t>& extent : elements) {
+  for (const std::optional<Size>& extent : elements) {
     if (extent && *extent < 0) throw ValueError(concat("a shape cannot hold the size ", *extent));
     shape.push_back(extent.value_or(kUnknown));
   }
   return shape;
 }
 
-std::optional<int64_t> unify(int64_t a, int64_t b) {
+std::optional<Size> unify(Size a, Size b) {
   if (a < 0) return b;
-  if (b < 0 || a == b) return a;
+  if (b < 0 || agree(a, b)) return a;
   return std::nullopt;
 }
 
-bool broadcasts_to(const Dims& from, const Dims& to) {
+bool broadcasts_to(const Sizes& from, const Sizes& to) {
   bool fits = from.size() <= to.size();
   for (size_t back = 1; fits && back <= from.size(); ++back) {
-    const int64_t extent = from[from.size() - back];
+    const Size extent = from[from.size() - back];
     fits = extent == 1 || unify(extent, to[to.size() - back]);
   }
   return fits;
 }
 
-void expect_broadcast(const Dims& from, const Dims& to) {
+void expect_broadcast(const Sizes& from, const Sizes& to) {
   if (broadcasts_to(from, to)) return;
   throw ValueError(concat("cannot broadcast ", format_shape(from), " to ", format_shape(to)));
 }
@@ -82,7 +82,7 @@ View broadcast_view(const Tensor& tensor, const Dims& shape) {
   return view;
 }
 
-ValueInfo rearranged(const ValueInfo& input, Dims shape) {
+ValueInfo rearranged(const ValueInfo& input, Sizes shape) {
   ValueInfo result{input.dtype, std::move(shape)};
   if (input.elements && may_have_elements(result.dtype, result.shape) &&
       element_count(result.shape) == std::ssize(*input.elements)) {
@@ -120,7 +120,7 @@ DType accumulator_of(DType dtype) {
 
 Tensor apply_mode(Pointwise mode, Tensors inputs) {
   std::vector<DType> dtypes;
-  Dims shape;
+  Sizes shape;
   for (const Tensor& input : inputs) {
     dtypes.push_back(input.dtype);
     broadcast_with(shape, input.shape);

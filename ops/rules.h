@@ -29,21 +29,21 @@ void expect_at_least(Infos inputs, size_t count);
 DType common_dtype(Infos inputs);
 
 // The elements of a value that is given as a shape, absent where they are not known.
-std::vector<std::optional<int64_t>> shape_elements(const ValueInfo& value);
+std::vector<std::optional<Size>> shape_elements(const ValueInfo& value);
 // The same as extents, refusing negative ones.
-Dims shape_from(const ValueInfo& value);
+Sizes shape_from(const ValueInfo& value);
 
 // The one extent that `a` and `b` both stand for, or nothing when they differ.
-std::optional<int64_t> unify(int64_t a, int64_t b);
+std::optional<Size> unify(Size a, Size b);
 
-bool broadcasts_to(const Dims& from, const Dims& to);
-void expect_broadcast(const Dims& from, const Dims& to);
+bool broadcasts_to(const Sizes& from, const Sizes& to);
+void expect_broadcast(const Sizes& from, const Sizes& to);
 
 // The tensor as an array of a shape that it broadcasts to.
 View broadcast_view(const Tensor& tensor, const Dims& shape);
 
 // The result of an op that keeps the elements in their order, whenever there are few enough.
-ValueInfo rearranged(const ValueInfo& input, Dims shape);
+ValueInfo rearranged(const ValueInfo& input, Sizes shape);
 
 void slice_fields(Fields& field, std::vector<SliceItem>& items);
 

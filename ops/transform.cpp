@@ -164,4 +164,14 @@ Graph expand_einsums(const Graph& graph, std::span<const ValueInfo> inputs) {
   });
 }
 
+int64_t bytes_of(const Graph& graph) {
+  constexpr int64_t kBytesPerNode = 192;
+  int64_t bytes = (kBytesPerNode * std::ssize(graph.nodes)) + std::ssize(graph.equation);
+  for (const Node& node : graph.nodes) {
+    if (const auto* constant = ops::as<ops::Constant>(*node.op))
+      bytes += constant->value.size() * item_size(constant->value.dtype);
+  }
+  return bytes;
+}
+
 }  // namespace einjit

@@ -63,4 +63,7 @@ Graph batched_graph(const Graph& graph, std::span<const ValueInfo> inputs,
 std::string serialize(const Graph& graph);
 Graph deserialize(std::string_view bytes);
 
+// Roughly what keeping the graph costs.
+int64_t bytes_of(const Graph& graph);
+
 }  // namespace einjit

@@ -8,7 +8,7 @@
 namespace einjit::jit {
 namespace {
 
-auto key_of(const Motion& motion) { return std::tuple(motion.dim, motion.axis, motion.step); }
+auto key_of(const Motion& motion) { return std::tuple(motion.dim, motion.axis, motion.step.identity()); }
 
 // Makes equal indices compare equal.
 void canonicalize(Access& access) {
@@ -18,8 +18,8 @@ void canonicalize(Access& access) {
     if (motions[i].dim != motions[i - 1].dim || motions[i].axis != motions[i - 1].axis) continue;
     motions[i].step += std::exchange(motions[i - 1].step, 0);
   }
-  std::erase_if(motions, [](const Motion& motion) { return motion.step == 0; });
-  while (!access.start.empty() && access.start.back() == 0) access.start.pop_back();
+  std::erase_if(motions, [](const Motion& motion) { return motion.step == Size(0); });
+  while (!access.start.empty() && access.start.back() == Size(0)) access.start.pop_back();
 }
 
 void add_axes(const Access& access, std::vector<int>& axes) {
@@ -33,13 +33,23 @@ std::vector<int> distinct(std::vector<int> axes) {
   return axes;
 }
 
+template <class List>
+double volume_of(const List& shape) {
+  double points = 1;
+  for (const auto extent : shape) {
+    if (static_cast<double>(extent) == 0) return 0;
+    points *= static_cast<double>(extent);
+  }
+  return points;
+}
+
 }  // namespace
 
-Access identity_access(int buffer, const Dims& shape) {
+Access identity_access(int buffer, const Sizes& shape) {
   Access access = {.buffer = buffer};
   access.motions.reserve(shape.size());
   for (int axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) access.motions.push_back({axis, axis});
+    if (!is_unit(shape[axis])) access.motions.push_back({axis, axis});
   }
   return access;
 }
@@ -50,12 +60,12 @@ Access access_along(int buffer, const std::vector<int>& axes) {
   return access;
 }
 
-int64_t start_of(const Access& access, int dim) {
-  return dim < access.start.size() ? access.start[dim] : 0;
+Size start_of(const Access& access, int dim) {
+  return dim < access.start.size() ? access.start[dim] : Size(0);
 }
 
-void add_to_start(Access& access, int dim, int64_t offset) {
-  if (offset == 0) return;
+void add_to_start(Access& access, int dim, Size offset) {
+  if (offset == Size(0)) return;
   if (access.start.size() <= dim) access.start.resize(dim + 1, 0);
   access.start[dim] += offset;
 }
@@ -96,7 +106,7 @@ bool precedes(const Access& a, const Access& b) {
   return std::ranges::lexicographical_compare(
       a.lookups, b.lookups, [](const Lookup& x, const Lookup& y) {
         return x.table != y.table ? precedes(x.table, y.table)
-                                  : std::tie(x.dim, x.step) < std::tie(y.dim, y.step);
+                                  : std::pair(x.dim, x.step.identity()) < std::pair(y.dim, y.step.identity());
       });
 }
 
@@ -129,9 +139,9 @@ bool folds(const Statement& statement) {
   return false;
 }
 
-std::pair<int64_t, int64_t> reach(const Dims& extents, const Access& access, int dim) {
-  int64_t low = start_of(access, dim);
-  int64_t high = low;
+std::pair<Size, Size> reach(const Sizes& extents, const Access& access, int dim) {
+  Size low = start_of(access, dim);
+  Size high = low;
   for (const Motion& motion : access.motions) {
     if (motion.dim == dim)
       (motion.step < 0 ? low : high) += motion.step * (extents[motion.axis] - 1);
@@ -142,27 +152,27 @@ std::pair<int64_t, int64_t> reach(const Dims& extents, const Access& access, int
   return {low, high};
 }
 
-bool overlaps_itself(const Dims& extents, const Access& access) {
+bool overlaps_itself(const Sizes& extents, const Access& access) {
   return std::ranges::any_of(access.motions, [&](const Motion& motion) {
-    int64_t finer = 0;
+    Size finer = 0;
     for (const Motion& other : access.motions) {
       if (&other != &motion && other.dim == motion.dim &&
-          std::abs(other.step) <= std::abs(motion.step))
-        finer += std::abs(other.step) * (extents[other.axis] - 1);
+          !is_surely_below(magnitude(motion.step), magnitude(other.step)))
+        finer += magnitude(other.step) * (extents[other.axis] - 1);
     }
-    return extents[motion.axis] > 1 && finer >= std::abs(motion.step);
+    return extents[motion.axis].most() > 1 && !is_surely_below(finer, magnitude(motion.step));
   });
 }
 
-int axis_through(const Access& access, int dim, const Dims& extents, const Dims& shape) {
+int axis_through(const Access& access, int dim, const Sizes& extents, const Sizes& shape) {
   if (std::ranges::count(access.motions, dim, &Motion::dim) != 1 || looks_up(access, dim))
     return -1;
   const Motion& motion = *std::ranges::find(access.motions, dim, &Motion::dim);
-  return motion.step == 1 && extents[motion.axis] == shape[dim] ? motion.axis : -1;
+  return is_unit(motion.step) && extents[motion.axis] == shape[dim] ? motion.axis : -1;
 }
 
-int64_t stride_along(const Access& access, const Buffer& buffer, int axis) {
-  int64_t stride = 0;
+Size stride_along(const Access& access, const Buffer& buffer, int axis) {
+  Size stride = 0;
   for (const Motion& motion : access.motions) {
     if (motion.axis == axis && !buffer.layout.strides.empty())
       stride += motion.step * buffer.layout.strides[motion.dim];
@@ -174,8 +184,8 @@ int64_t stride_along(const Access& access, const Buffer& buffer, int axis) {
   return stride;
 }
 
-Dims slice_strides(const std::vector<Loop::Axis>& axes, const Buffer& alias) {
-  Dims strides(axes.size());
+Sizes slice_strides(const std::vector<Loop::Axis>& axes, const Buffer& alias) {
+  Sizes strides(axes.size());
   for (int axis = 0; axis < std::ssize(axes); ++axis)
     strides[axis] = axes[axis].slice * stride_along(alias.origin, alias, axis);
   return strides;
@@ -195,8 +205,8 @@ double bytes_touched(const Statement& statement, const Access& access, const Buf
   return std::min(bytes, box);
 }
 
-void keep_axes(Statement& statement, const Dims& extents, const std::vector<int>& axes) {
-  Dims kept;
+void keep_axes(Statement& statement, const Sizes& extents, const std::vector<int>& axes) {
+  Sizes kept;
   kept.reserve(axes.size());
   for (const int axis : axes) kept.push_back(extents[axis]);
   statement.extents = std::move(kept);
@@ -213,22 +223,28 @@ Formula load_of(Access access, DType dtype) {
   return formula;
 }
 
-double volume(const Dims& shape) {
-  if (std::ranges::count(shape, 0) > 0) return 0;
-  double points = 1;
-  for (int64_t extent : shape) points *= static_cast<double>(extent);
-  return points;
-}
+double volume(const Dims& shape) { return volume_of(shape); }
 
-double volume(const Dims& extents, const std::vector<int>& axes) {
+double volume(const Sizes& shape) { return volume_of(shape); }
+
+double volume(const Sizes& extents, const std::vector<int>& axes) {
   double points = 1;
   for (int axis : axes) points *= static_cast<double>(extents[axis]);
   return points;
 }
 
-LoopSpace::LoopSpace(const Dims& extents) : extents_(extents), outer_part_(extents.size(), -1) {}
+Points::Points(const Sizes& shape)
+    : estimate(volume(shape)), open_count(shape.is_open() ? element_count(shape) : Size(0)) {}
 
-int LoopSpace::add_axis(int64_t extent) {
+Points::Points(const Sizes& extents, const std::vector<int>& axes) : estimate(volume(extents, axes)) {
+  if (std::ranges::none_of(axes, [&](int axis) { return extents[axis].is_open(); })) return;
+  open_count = 1;
+  for (const int axis : axes) open_count = checked_mul(open_count, extents[axis]);
+}
+
+LoopSpace::LoopSpace(const Sizes& extents) : extents_(extents), outer_part_(extents.size(), -1) {}
+
+int LoopSpace::add_axis(Size extent) {
   extents_.push_back(extent);
   outer_part_.push_back(-1);
   return static_cast<int>(extents_.size()) - 1;
@@ -251,16 +267,16 @@ void LoopSpace::resolve(Access& access) const {
 
 // After how many steps the motion's remainder by `radix` repeats, if that divides its axis evenly.
 // Otherwise the whole extent.
-int64_t LoopSpace::period(const Motion& motion, int64_t radix) const {
-  const int64_t extent = extents_[motion.axis];
-  const int64_t remainder = std::abs(motion.step % radix);
-  if (remainder == 0 || radix % remainder != 0) return extent;
-  return extent % (radix / remainder) == 0 ? radix / remainder : extent;
+Size LoopSpace::period(const Motion& motion, Size radix) const {
+  const Size extent = extents_[motion.axis];
+  const Size remainder = magnitude(motion.step % radix);
+  if (remainder == Size(0) || !divides(remainder, radix)) return extent;
+  return divides(radix / remainder, extent) ? radix / remainder : extent;
 }
 
-bool LoopSpace::can_divide(const Access& access, int dim, int64_t radix) const {
-  int64_t low = start_of(access, dim) % radix;
-  int64_t high = low;
+bool LoopSpace::can_divide(const Access& access, int dim, Size radix) const {
+  Size low = start_of(access, dim) % radix;
+  Size high = low;
   for (const Lookup& lookup : access.lookups) {
     if (lookup.dim == dim)
       (lookup.step < 0 ? low : high) += lookup.step % radix * (lookup.extent - 1);
@@ -269,13 +285,13 @@ bool LoopSpace::can_divide(const Access& access, int dim, int64_t radix) const {
     if (motion.dim == dim)
       (motion.step < 0 ? low : high) += motion.step % radix * (period(motion, radix) - 1);
   }
-  return low >= 0 && high < radix;
+  return low.least() >= 0 && is_surely_below(high, radix);
 }
 
-void LoopSpace::divide(Access& access, int dim, int64_t radix, int low_dim) {
+void LoopSpace::divide(Access& access, int dim, Size radix, int low_dim) {
   for (const Motion& motion : access.motions) {
     if (motion.dim != dim) continue;
-    const int64_t inner = period(motion, radix);
+    const Size inner = period(motion, radix);
     if (inner == extents_[motion.axis]) continue;
     const int outer = add_axis(extents_[motion.axis] / inner);
     add_axis(inner);
@@ -294,8 +310,8 @@ void LoopSpace::divide(Access& access, int dim, int64_t radix, int low_dim) {
     access.lookups[i].step /= radix;
     access.lookups.push_back({lookup.table, low_dim, lookup.step % radix, lookup.extent});
   }
-  std::erase_if(access.lookups, [](const Lookup& lookup) { return lookup.step == 0; });
-  const int64_t start = start_of(access, dim);
+  std::erase_if(access.lookups, [](const Lookup& lookup) { return lookup.step == Size(0); });
+  const Size start = start_of(access, dim);
   add_to_start(access, dim, start / radix - start);
   add_to_start(access, low_dim, start % radix);
   canonicalize(access);
@@ -304,7 +320,7 @@ void LoopSpace::divide(Access& access, int dim, int64_t radix, int low_dim) {
 std::optional<Access> LoopSpace::solve(const Access& linear, Access index) {
   std::vector<Motion> digits = linear.motions;
   std::ranges::sort(digits, {},
-                    [](const Motion& motion) { return std::pair(motion.dim, -motion.step); });
+                    [](const Motion& motion) { return std::pair(motion.dim, -motion.step.estimate()); });
   const auto leads = [&](size_t i) { return i == 0 || digits[i - 1].dim != digits[i].dim; };
 
   // Each index starts in its leading digit, and sheds the others from the last.
@@ -318,7 +334,7 @@ std::optional<Access> LoopSpace::solve(const Access& linear, Access index) {
     if (leads(i)) continue;
     size_t leader = i;
     while (!leads(leader)) --leader;
-    const int64_t radix = digits[i - 1].step / digits[i].step;
+    const Size radix = digits[i - 1].step / digits[i].step;
     if (!can_divide(index, digits[leader].axis, radix)) return std::nullopt;
     divide(index, digits[leader].axis, radix, digits[i].axis);
   }
@@ -338,7 +354,7 @@ void LoopSpace::apply_to(Statement& statement) const {
       seen[axis] = true;
       if (outer_part_[axis] >= 0) {
         pending.insert(pending.end(), {outer_part_[axis] + 1, outer_part_[axis]});
-      } else if (extents_[axis] != 1) {
+      } else if (!is_unit(extents_[axis])) {
         number[axis] = static_cast<int>(statement.extents.size());
         statement.extents.push_back(extents_[axis]);
       }

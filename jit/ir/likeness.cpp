@@ -16,7 +16,7 @@ Likeness& Likeness::add_buffer(int buffer) {
   add(place);
   if (place < met_.size()) return *this;
   met_.push_back(buffer);
-  const auto& [role, index, layout, constant, is_index, is_updated, origin, traits] =
+  const auto& [role, index, layout, constant, elements, is_index, is_updated, origin, traits] =
       (*all_)[buffer];
   const auto& [dtype, shape, strides, swapped, aligned] = layout;
   const auto& [locality, is_recent, on_lines, bypasses_cache, reorderable, fetches_next_slice,

@@ -35,6 +35,10 @@ class Likeness {
     if constexpr (requires { value.size(); }) {
       append(value.size());
       for (const auto& element : value) append(element);
+    } else if constexpr (std::is_same_v<Value, Size>) {
+      // No number of a constant ends in a byte of 0 after its first.
+      if (value.is_open()) bytes_.append({'\x80', '\0'});
+      append(value.is_open() ? value.identity().second : value.most());
     } else if constexpr (std::is_floating_point_v<Value>) {
       append(std::bit_cast<uint64_t>(value));
     } else {

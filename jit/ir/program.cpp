@@ -14,6 +14,8 @@ Statement unsliced(const Loop& loop, size_t statement) {
     const int own = axis.statement_axis[statement];
     if (own >= 0) whole.extents[own] = axis.extent;
   }
+  if (loop.span && loop.span->statement_axis[statement] >= 0)
+    whole.extents[loop.span->statement_axis[statement]] = loop.span->extent;
   return whole;
 }
 

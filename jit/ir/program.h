@@ -9,7 +9,7 @@
 #include "jit/ir/expr.h"
 #include "jit/ir/schedule.h"
 
-// Index notation for known sizes. Here a transpose, a broadcast, a slice and a diagonal cost
+// Index notation for one class of sizes. Here a transpose, a broadcast, a slice and a diagonal cost
 // nothing: they are ways to index a buffer.
 namespace einjit::jit {
 
@@ -17,7 +17,7 @@ namespace einjit::jit {
 struct Motion {
   int axis = 0;
   int dim = 0;
-  int64_t step = 1;
+  Size step = 1;
 
   bool operator==(const Motion&) const = default;
 };
@@ -27,7 +27,7 @@ struct Lookup;
 struct Access {
   int buffer = 0;
   std::vector<Motion> motions;
-  Dims start;  // The first index of each dimension. Empty means all 0.
+  Sizes start;  // The first index of each dimension. Empty means all 0.
   std::vector<Lookup> lookups;
 
   bool operator==(const Access&) const;
@@ -38,8 +38,8 @@ struct Access {
 struct Lookup {
   Access table;
   int dim = 0;
-  int64_t step = 1;
-  int64_t extent = 1;
+  Size step = 1;
+  Size extent = 1;
 
   bool operator==(const Lookup&) const = default;
 };
@@ -52,8 +52,9 @@ struct Buffer {
   Role role = Role::kTemporary;
   int index = 0;  // Which input or output.
   // The strides of temporaries and outputs stay empty until layouts are chosen.
-  Layout layout;
+  OpenLayout layout;
   Tensor constant;
+  Sizes elements;  // In place of `constant`: integers of which some are open.
   bool is_index = false;    // It holds 0, 1, 2 and so on, and takes no memory.
   bool is_updated = false;  // An output in an input's memory, which holds that input at first.
   // In a loop's body, the enclosing program's buffer that it stands for. An alias is that buffer's
@@ -100,7 +101,7 @@ struct Line {
 // one factor and no folded axis, its points take effect in C order, and it reads none of the
 // elements that it may write.
 struct Statement {
-  Dims extents;
+  Sizes extents;
   // All of one dtype, in which the fold runs too. They may be multiplied in any order; with two or
   // more the fold is a sum. Ordering leaves at most two.
   std::vector<Formula> factors;
@@ -130,11 +131,11 @@ struct Call {
 
 // Fills a table with indices into an axis of the given extent, or throws IndexError.
 struct Check {
-  Dims extents;
+  Sizes extents;
   Access indices;
   Access table;  // All of a dense buffer of int32 or int64, with `extents` as its shape.
   int axis = 0;  // For the message.
-  int64_t extent = 0;
+  Size extent = 0;
   bool wraps = true;  // A negative index counts from the end.
   bool may_fail = true;
   int threads = 1;
@@ -147,17 +148,18 @@ struct Program;
 // time, and it reaches all else through aliases.
 struct Loop {
   struct Axis {
-    int64_t extent = 0;
-    int64_t slice = 1;
+    Size extent = 0;
+    Size slice = 1;
     std::vector<int> statement_axis;  // For each statement of the body; -1 where it has none.
 
-    int64_t slices() const { return ceil_div(extent, slice); }
+    int64_t slices() const { return ceil_div(extent.most(), slice.most()); }  // An estimate.
+    bool has_remainder() const { return !extent.is_open() && extent % slice != 0; }
   };
 
   // An axis that no slice cuts, and of which a mask may rule out both ends. A slice may run on any
   // stretch of it that holds the positions it needs, and one more.
   struct Span {
-    int64_t extent = 0;
+    Size extent = 0;
     std::vector<int> statement_axis;
     Dims lengths;  // Of the stretches that have bodies, ascending and below `extent`.
     // Tables of int32 in the enclosing program, which the loop's axes move. A slice needs no more
@@ -170,7 +172,7 @@ struct Loop {
   std::optional<Span> span;
   // The first is for a whole slice. Scheduling adds the others: bit i of the index says that the
   // i-th axis with a remainder is at its last slice. As many again follow for each length of a
-  // span.
+  // span. Along an open axis or span, one body serves all: its extent there is a part.
   std::vector<Program> bodies;
   // That share out the slices. With one, they run in order and each has all the threads.
   int threads = 1;
@@ -178,6 +180,10 @@ struct Loop {
 
   double slices() const;
 };
+
+// The numbers of parts. A loop's span counts as the axis after its last.
+constexpr int slice_part(size_t axis) { return 2 * static_cast<int>(axis); }
+constexpr int tile_part(int axis) { return (2 * axis) + 1; }
 
 using Step = std::variant<Statement, Loop, Call, Check>;
 

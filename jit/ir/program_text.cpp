@@ -32,8 +32,8 @@ std::string access_text(const Program& program, const Access& access) {
           index, "+",
           concat(lookup.step == 1 ? "" : concat(lookup.step), access_text(program, lookup.table)));
     }
-    const int64_t start = access.start.empty() ? 0 : access.start[dim];
-    if (start != 0 || index.empty()) append_item(index, "+", concat(start));
+    const Size start = access.start.empty() ? Size(0) : access.start[dim];
+    if (start != Size(0) || index.empty()) append_item(index, "+", concat(start));
     append_item(indices, ",", index);
   }
   return concat(buffer_name(program, access.buffer), '[', indices, ']');

@@ -5,24 +5,26 @@
 namespace einjit::jit {
 namespace {
 
-void append_layout(std::string& key, const Layout& layout) {
-  append_key(key, layout.dtype);
-  append_key(key, layout.shape);
-  append_key(key, layout.strides);
-  append_key(key, layout.swapped);
-  append_key(key, layout.aligned);
-}
-
-}  // namespace
-
-void append_request(std::string& key, const PlanRequest& request) {
+template <class AppendSizes>
+void append_with(AppendSizes append_sizes, std::string& key, const PlanRequest& request) {
+  const auto append_layout = [&](const OpenLayout& layout) {
+    append_key(key, layout.dtype);
+    append_sizes(layout.shape);
+    append_sizes(layout.strides);
+    append_key(key, layout.swapped);
+    append_key(key, layout.aligned);
+  };
   append_key(key, request.inputs.size());
-  for (const Layout& input : request.inputs) append_layout(key, input);
+  std::ranges::for_each(request.inputs, append_layout);
+  for (const auto& [input, elements] : request.elements) {
+    append_key(key, ~input);
+    append_sizes(elements);
+  }
   append_key(key, request.outputs.size());
   for (const OutputRequest& output : request.outputs) {
     append_key(key, static_cast<uint8_t>(output.updates ? 2 : int{output.fixed.has_value()}));
     if (output.updates) append_key(key, *output.updates);
-    if (output.fixed) append_layout(key, *output.fixed);
+    if (output.fixed) append_layout(*output.fixed);
     append_key(key, output.order);
     append_key(key, output.may_reorder);
   }
@@ -37,6 +39,16 @@ void append_request(std::string& key, const PlanRequest& request) {
   if (!request.path) return;
   append_key(key, request.path->size());
   for (const std::vector<int>& step : *request.path) append_key(key, step);
+}
+
+}  // namespace
+
+void append_request(std::string& key, const PlanRequest& request) {
+  append_with([&](const Dims& sizes) { append_key(key, sizes); }, key, request);
+}
+
+void append_request_but_sizes(std::string& key, const PlanRequest& request) {
+  append_with([&](const Sizes& sizes) { append_key(key, static_cast<uint16_t>(sizes.size())); }, key, request);
 }
 
 }  // namespace einjit::jit

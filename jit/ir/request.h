@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,7 @@ namespace einjit::jit {
 
 struct OutputRequest {
   // The caller's own array, of any dtype. It must overlap neither an input nor itself.
-  std::optional<Layout> fixed;
+  std::optional<OpenLayout> fixed;
   // Otherwise a dense result with its axes in this order, outermost first; empty means C order.
   std::vector<int> order;
   bool may_reorder = false;  // Another order is allowed where it is much faster.
@@ -23,9 +24,13 @@ struct OutputRequest {
   bool operator==(const OutputRequest&) const = default;
 };
 
-// All that shapes a plan, beside the graph.
+// All that shapes a plan, beside the graph. Its sizes are open only on the way to a class's plan.
 struct PlanRequest {
-  std::vector<Layout> inputs;
+  std::vector<OpenLayout> inputs;
+  // By input: the elements of those integers of rank 0 or 1 that decide shapes.
+  std::map<int, Sizes> elements;
+  // Per input, if the caller knows it: a bit for each axis whose extent may change between calls.
+  std::optional<std::vector<uint64_t>> varying_axes;
   std::vector<OutputRequest> outputs;  // Empty means C order for all.
   // The inputs probably start on cache lines, as PyTorch's tensors do. Only speed depends on it.
   bool inputs_on_lines = false;
@@ -38,6 +43,7 @@ struct PlanRequest {
   std::optional<int64_t> memory_limit;
   std::optional<ContractionPath> path;  // For an einsum's graph: followed, never reordered.
 
+  std::vector<Layout> input_layouts() const { return {inputs.begin(), inputs.end()}; }
   bool updates_inputs() const {
     return std::ranges::any_of(
         outputs, [](const OutputRequest& output) { return output.updates.has_value(); });
@@ -47,5 +53,7 @@ struct PlanRequest {
 
 // Appends bytes that are equal just for equal requests, in any process.
 void append_request(std::string& key, const PlanRequest& request);
+// The same, but with ranks in place of extents, strides and elements.
+void append_request_but_sizes(std::string& key, const PlanRequest& request);
 
 }  // namespace einjit::jit

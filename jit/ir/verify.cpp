@@ -9,14 +9,14 @@
 namespace einjit::jit {
 namespace {
 
-void verify_access(const Program& program, const Dims& extents, const Access& access) {
+void verify_access(const Program& program, const Sizes& extents, const Access& access) {
   ensure(access.buffer >= 0 && access.buffer < program.buffers.size(), "an access has no buffer");
-  const Dims& shape = program.buffers[access.buffer].layout.shape;
+  const Sizes& shape = program.buffers[access.buffer].layout.shape;
   ensure(access.start.empty() || access.start.size() == shape.size(), "a start has the wrong rank");
   for (const Motion& motion : access.motions) {
     ensure(motion.axis >= 0 && motion.axis < extents.size(), "an index has no loop axis");
     ensure(motion.dim >= 0 && motion.dim < shape.size(), "an index has no dimension");
-    ensure(motion.step != 0, "an index has step 0");
+    ensure(motion.step != Size(0), "an index has step 0");
   }
   for (const Lookup& lookup : access.lookups) {
     ensure(lookup.dim >= 0 && lookup.dim < shape.size(), "a look-up has no dimension");
@@ -25,7 +25,7 @@ void verify_access(const Program& program, const Dims& extents, const Access& ac
   }
   for (int dim = 0; dim < shape.size(); ++dim) {
     const auto [low, high] = reach(extents, access, dim);
-    ensure(low >= 0 && high < shape[dim], "an access is out of bounds");
+    ensure(low.most() >= 0 && !is_surely_below(shape[dim], high + 1), "an access is out of bounds");
   }
 }
 
@@ -102,7 +102,7 @@ void verify_statement(const Program& program, const Statement& statement) {
                 [&](const Access& read) { verify_access(program, statement.extents, read); });
 }
 
-bool is_empty(const Buffer& buffer) { return std::ranges::count(buffer.layout.shape, 0) > 0; }
+bool is_empty(const Buffer& buffer) { return std::ranges::count(buffer.layout.shape, Size(0)) > 0; }
 
 bool is_given(const Buffer& buffer) {
   return buffer.role == Buffer::Role::kInput || buffer.role == Buffer::Role::kConstant;
@@ -145,7 +145,7 @@ void verify_loop(const Program& program, const Loop& loop) {
            "a buffer differs from its origin");
   }
   if (loop.span) {
-    Dims extents;
+    Sizes extents;
     for (const Loop::Axis& sliced : loop.axes) extents.push_back(sliced.extent);
     for (const Access& table : loop.span->from_start) verify_access(program, extents, table);
     for (const Access& table : loop.span->from_end) verify_access(program, extents, table);
@@ -157,10 +157,10 @@ void verify_loop(const Program& program, const Loop& loop) {
 
 void verify(const Program& program) {
   for (const Buffer& buffer : program.buffers) {
-    const Layout& layout = buffer.layout;
+    const OpenLayout& layout = buffer.layout;
     ensure(layout.strides.empty() || layout.strides.size() == layout.shape.size(),
            "a buffer's strides have the wrong rank");
-    ensure(buffer.role != Buffer::Role::kConstant || buffer.is_index ||
+    ensure(buffer.role != Buffer::Role::kConstant || buffer.is_index || !buffer.elements.empty() ||
                (buffer.constant.dtype == layout.dtype && buffer.constant.shape == layout.shape),
            "a constant differs from its layout");
   }

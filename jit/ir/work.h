@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+
+#include "core/size_class.h"
 #include "jit/ir/program.h"
 #include "jit/target/costs.h"
 
@@ -9,10 +12,20 @@ namespace einjit::jit {
 // A complex product and sum are eight real operations.
 constexpr double flops_per_operation(DType dtype) { return is_complex(dtype) ? 4 : 1; }
 double flops_of(const Statement& statement);
-// Of one statement of a loop's body, over all slices.
-double flops_of(const Loop& loop, size_t statement);
 double flops_of(const Step& step);
 double flops_of(const Program& program);
+
+// The same count, for any sizes of the class.
+class OpenFlops {
+ public:
+  explicit OpenFlops(const Program& program);
+
+  double estimate() const;
+  double operator()(const SizeValues& values) const;
+
+ private:
+  std::map<Sizes, double> weights_;  // Of each product of open extents.
+};
 
 // Rough costs per element, in units of one vector addition.
 inline constexpr double kLoadWeight = 1;

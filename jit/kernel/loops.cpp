@@ -22,13 +22,14 @@ std::vector<NestLoop> loops_over(const Nest& nest, std::span<const Operand* cons
 
 }  // namespace
 
-std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides) {
+template <class List>
+std::vector<int> merge_axes(List& extents, const std::vector<List*>& strides) {
   const int rank = static_cast<int>(extents.size());
   std::vector<int> owner(rank);
-  for (int axis = 0; axis < rank; ++axis) owner[axis] = extents[axis] > 1 ? axis : -1;
+  for (int axis = 0; axis < rank; ++axis) owner[axis] = Size(extents[axis]) != Size(1) ? axis : -1;
   for (int inner = rank - 1; inner >= 0; --inner) {
     for (int outer = rank - 1; outer >= 0 && owner[inner] == inner; --outer) {
-      const auto follows = [&](const Dims* stride) {
+      const auto follows = [&](const List* stride) {
         return (*stride)[outer] == (*stride)[inner] * extents[inner];
       };
       if (outer == inner || owner[outer] != outer || !std::ranges::all_of(strides, follows))
@@ -43,16 +44,18 @@ std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides) {
   for (int axis = 0; axis < rank; ++axis) {
     if (owner[axis] != axis) continue;
     extents[kept] = extents[axis];
-    for (Dims* stride : strides) (*stride)[kept] = (*stride)[axis];
+    for (List* stride : strides) (*stride)[kept] = (*stride)[axis];
     merged[axis] = kept++;
   }
   extents.resize(kept);
-  for (Dims* stride : strides) stride->resize(kept);
+  for (List* stride : strides) stride->erase(stride->begin() + kept, stride->begin() + rank);
   for (int axis = 0; axis < rank; ++axis) {
     if (owner[axis] >= 0) merged[axis] = merged[owner[axis]];
   }
   return merged;
 }
+template std::vector<int> merge_axes(Dims&, const std::vector<Dims*>&);
+template std::vector<int> merge_axes(Sizes&, const std::vector<Sizes*>&);
 
 AxisSet sequential_axes(const Nest& nest, int vector_axis) {
   const AxisSet axes = nest.output.repeating_axes();

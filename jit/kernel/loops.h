@@ -9,8 +9,9 @@
 namespace einjit::jit {
 
 // Drops the axes of extent 1 and merges those that are contiguous in all of `strides`. Gives each
-// old axis's new number, or -1.
-std::vector<int> merge_axes(Dims& extents, const std::vector<Dims*>& strides);
+// old axis's new number, or -1. What follows the axes' entries in a list of strides stays.
+template <class List>
+std::vector<int> merge_axes(List& extents, const std::vector<List*>& strides);
 
 // The axes that no register tile may span. Scalar code accumulates one point at a time, so it keeps
 // their order when the innermost of the output's repeating axes is unrolled.

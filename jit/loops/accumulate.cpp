@@ -24,7 +24,7 @@ Access add_accumulator(const Statement& statement, DType dtype, std::vector<Buff
     return std::abs(stride_along(statement.output, output, axis));
   });
   Access access = access_along(static_cast<int>(buffers.size()), axes);
-  Dims shape;
+  Sizes shape;
   for (const int axis : axes) shape.push_back(statement.extents[axis]);
   buffers.push_back({.layout = dense_layout(dtype, shape),
                      .traits = {.locality = output.traits.locality, .aligned = true}});

@@ -67,7 +67,7 @@ double shared_line_cycles(const LoopOption& option, const Costs& costs) {
     int64_t run = kLineBytes;
     for (const Cut& cut : option.cuts) {
       const int64_t stride =
-          stride_along(statement.output, buffer, group.own_axis(member, cut.axis));
+          stride_along(statement.output, buffer, group.own_axis(member, cut.axis)).estimate();
       if (stride != 0) run = std::min(run, std::abs(stride) * cut.slice);
     }
     if (run < kLineBytes)
@@ -155,7 +155,7 @@ double Chain::cost_of_cutting(int axis) const {
   for_each_touch([&](int member, const Access& access, double bytes) {
     if (group.owns(access.buffer)) return;
     const auto stride = static_cast<double>(std::abs(stride_along(
-        access, group.program().buffers[access.buffer], group.own_axis(member, axis))));
+        access, group.program().buffers[access.buffer], group.own_axis(member, axis)).estimate()));
     total += bytes * (stride == 0 ? 1 : kLineBytes / (kLineBytes + stride));
   });
   return total;

@@ -13,7 +13,7 @@ namespace einjit::jit {
 struct Chain {
   Chain(const Program& program, const BufferUses& uses, std::vector<int> members);
 
-  int64_t extent(int axis) const { return group.extents()[axis]; }
+  int64_t extent(int axis) const { return group.extents()[axis].estimate(); }
   std::vector<Cut> cut_into(double slices) const;
 
   // Calls `visit(member, access, bytes)` on each access, in order.

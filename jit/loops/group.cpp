@@ -59,7 +59,7 @@ int Group::find(int axis) {
 
 // A dimension that some use indexes in another way must be written whole in each slice. The
 // group's own temporaries do not move with the slices, so there it must be read whole too.
-void Group::link(Written& buffer, const Dims& shape) {
+void Group::link(Written& buffer, const Sizes& shape) {
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
     std::vector<int> axes;
     for (const Use& use : buffer.uses) {

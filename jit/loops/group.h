@@ -43,7 +43,7 @@ class Group {
   bool owns(int buffer) const { return written_.contains(buffer) && written_.at(buffer).is_own; }
 
   // Axes are numbered sparsely; this has the extent for each number.
-  const Dims& extents() const { return extents_; }
+  const Sizes& extents() const { return extents_; }
   int axis_of(int member, int own_axis) const { return axes_[first_axes_[member] + own_axis]; }
   // -1 where the statement has no part in the axis.
   int own_axis(int member, int axis) const;
@@ -55,7 +55,7 @@ class Group {
 
  private:
   int find(int axis);
-  void link(Written& buffer, const Dims& shape);
+  void link(Written& buffer, const Sizes& shape);
   bool may_be_partial(int member) const;
   bool may_be_repeated(int member) const;
   bool is_linear_in(int member, const Access& read) const;
@@ -65,7 +65,7 @@ class Group {
   std::vector<int> members_;
   std::map<int, Written> written_;
   std::vector<int> first_axes_;  // Per statement, in the numbering of all the statements' axes.
-  Dims extents_;
+  Sizes extents_;
   std::vector<int> axes_;
   std::vector<bool> must_stay_whole_;
 };

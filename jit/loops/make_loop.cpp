@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <utility>
 
+#include "core/size_class.h"
 #include "jit/ir/indexing.h"
 #include "jit/loops/group.h"
 #include "jit/schedule/planning.h"
@@ -22,9 +22,9 @@ class BodyBuilder {
     for (member_ = 0; member_ < statements.size(); ++member_) {
       Statement& statement = statements[member_];
       statement.schedule.reset();
-      for (const Loop::Axis& axis : axes_) {
-        const int own = axis.statement_axis[member_];
-        if (own >= 0) statement.extents[own] = axis.slice;
+      for (size_t axis = 0; axis < axes_.size(); ++axis) {
+        const int own = axes_[axis].statement_axis[member_];
+        if (own >= 0) statement.extents[own] = extent_in_body(axis);
       }
       for_each_access(statement, [&](Access& access) {
         access.buffer =
@@ -39,6 +39,12 @@ class BodyBuilder {
   }
 
  private:
+  Size extent_in_body(size_t axis) const {
+    const auto& [extent, slice, statement_axis] = axes_[axis];
+    if (!extent.is_open() || slice == extent) return slice;
+    return SizeClass::part(extent, slice_part(axis), slice.most());
+  }
+
   // How the loop's axes move the access.
   Access origin_of(const Access& access) const {
     Access origin = {.buffer = access.buffer};
@@ -57,13 +63,10 @@ class BodyBuilder {
     Buffer& buffer = body_.buffers.emplace_back(buffers_[access.buffer]);
     buffer.origin = origin_of(access);
     buffer.traits = {.aligned = true, .reorderable = true};
-    Layout& layout = buffer.layout;
+    OpenLayout& layout = buffer.layout;
     for (const Motion& motion : buffer.origin.motions)
-      layout.shape[motion.dim] = axes_[motion.axis].slice;
-    std::vector<int> order(layout.strides.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{}, [&](int dim) { return layout.strides[dim]; });
-    layout.strides = dense_strides(layout.shape, item_size(layout.dtype), order);
+      layout.shape[motion.dim] = extent_in_body(motion.axis);
+    layout.strides = temporary_strides(layout, order_of_strides(layout));
     own_bytes_ += temporary_bytes(buffer);
     touched_again_.emplace_back(entry->second, temporary_bytes(buffer));
     return entry->second;
@@ -76,7 +79,7 @@ class BodyBuilder {
                     .is_index = whole.is_index,
                     .origin = origin_of(access),
                     .traits = whole.traits};
-    const Dims strides = slice_strides(axes_, alias);
+    const Sizes strides = slice_strides(axes_, alias);
     const bool is_written = std::ranges::count(written_, access.buffer) > 0;
     const auto seen = std::ranges::count_if(body_.buffers, [&](const Buffer& other) {
       return other.origin.buffer == access.buffer && slice_strides(axes_, other) == strides;
@@ -84,15 +87,15 @@ class BodyBuilder {
 
     BufferTraits& traits = alias.traits;
     traits.reorderable = false;
-    for (const int64_t stride : strides) traits.aligned &= stride % kLineBytes == 0;
+    for (const Size stride : strides) traits.aligned &= divides(kLineBytes, stride);
     traits.bypasses_cache = traits.bypasses_cache && group_.uses().readers[access.buffer].empty();
-    for (auto axis = std::ssize(axes_) - 1; axis >= 0 && strides[axis] == 0 && !is_written; --axis)
-      traits.period *= axes_[axis].slices();
+    for (auto axis = std::ssize(axes_) - 1; axis >= 0 && strides[axis] == Size(0) && !is_written; --axis)
+      traits.period *= ceil_div(axes_[axis].extent, axes_[axis].slice);
     if (traits.locality == Locality::kFar) traits.next_slice = strides.back();
     traits.fetches_next_slice = seen == 1 && !is_written;
 
     const int index = static_cast<int>(body_.buffers.size());
-    if ((seen > 0 || strides.back() == 0) && !whole.is_index && access.lookups.empty())
+    if ((seen > 0 || strides.back() == Size(0)) && !whole.is_index && access.lookups.empty())
       touched_again_.emplace_back(index, bytes_touched(statement, access, whole));
     body_.buffers.push_back(std::move(alias));
     return index;
@@ -110,13 +113,27 @@ class BodyBuilder {
   double own_bytes_ = 0;
 };
 
+// A few slices of an open axis shrink with it, so that the threads still have equal shares.
+Size even_slice(Size extent, int64_t slice) {
+  constexpr int64_t kManySlices = 32;
+  const int64_t count = ceil_div(extent.most(), slice);
+  if (!extent.is_open() || count > kManySlices) return slice;
+  if (count == 1) return extent;
+  int64_t unit = 1;
+  for (const int64_t multiple : {2, 4, 16}) {
+    if (slice % multiple == 0 && 4 * multiple * count <= 2 * extent.least()) unit = multiple;
+  }
+  return ceil_div(extent, count * unit) * unit;
+}
+
 }  // namespace
 
 Loop make_loop(const Group& group, const std::vector<Cut>& cuts, std::vector<Statement> statements,
                const Target& target) {
   Loop loop;
   for (const Cut& cut : cuts) {
-    Loop::Axis& axis = loop.axes.emplace_back(Loop::Axis{group.extents()[cut.axis], cut.slice});
+    const Size extent = group.extents()[cut.axis];
+    Loop::Axis& axis = loop.axes.emplace_back(Loop::Axis{extent, even_slice(extent, cut.slice)});
     for (int member = 0; member < group.size(); ++member)
       axis.statement_axis.push_back(group.own_axis(member, cut.axis));
   }

@@ -32,7 +32,7 @@ int axis_to_share(const Statement& statement) {
   return row_bytes < kLineBytes ? outermost : -1;
 }
 
-int64_t shares_for(const Statement& statement, int axis, const Layout& destination) {
+int64_t shares_for(const Statement& statement, int axis, const OpenLayout& destination) {
   const double points = volume(statement.extents);
   if (points < kLeastPoints) return 1;
   const double most = std::clamp(points / (kPointsPerCopiedElement * volume(destination.shape)),
@@ -48,9 +48,9 @@ Statement restated(Statement statement, const Access& loops) {
 }
 
 // One copy of the destination per share, each on cache lines of its own.
-Buffer copies_of(const Layout& destination, int64_t shares) {
-  Layout layout = dense_layout(destination.dtype, destination.shape);
-  const int64_t bytes = round_up(span_of(layout), 2 * kLineBytes) + (2 * kLineBytes);
+Buffer copies_of(const OpenLayout& destination, int64_t shares) {
+  OpenLayout layout = dense_layout(destination.dtype, destination.shape);
+  const Size bytes = round_up(span_of(layout), 2 * kLineBytes) + (2 * kLineBytes);
   layout.shape.push_back(shares);
   layout.strides.push_back(bytes);
   return {.layout = std::move(layout)};
@@ -68,14 +68,14 @@ Formula gathering_into(const Access& destination, Fold fold, DType dtype) {
 }
 
 void append_shared(Program& program, const Statement& whole, int axis, int64_t shares) {
-  const Dims shape = program.buffers[whole.output.buffer].layout.shape;
+  const Sizes shape = program.buffers[whole.output.buffer].layout.shape;
   const DType dtype = whole.dtype();
   const auto rank = static_cast<int>(whole.extents.size());
-  const int64_t length = whole.extents[axis] / shares;
+  const Size length = whole.extents[axis] / shares;
   const auto copies = static_cast<int>(program.buffers.size());
   program.buffers.push_back(copies_of(program.buffers[whole.output.buffer].layout, shares));
-  const Dims all = program.buffers[copies].layout.shape;
-  const auto append = [&](Statement statement, const Dims& extents) {
+  const Sizes all = program.buffers[copies].layout.shape;
+  const auto append = [&](Statement statement, const Sizes& extents) {
     LoopSpace(extents).apply_to(statement);
     pad_starts(statement, program.buffers);
     program.steps.emplace_back(std::move(statement));
@@ -85,7 +85,7 @@ void append_shared(Program& program, const Statement& whole, int axis, int64_t s
 
   Access loops = identity_access(0, whole.extents);
   loops.motions.insert(loops.motions.begin() + axis, {rank, axis, length});
-  Dims extents = whole.extents;
+  Sizes extents = whole.extents;
   extents[axis] = length;
   extents.push_back(shares);
   Statement shared = restated(whole, loops);
@@ -101,8 +101,8 @@ void append_shared(Program& program, const Statement& whole, int axis, int64_t s
          all);
 
   extents = whole.extents;
-  extents[axis] %= shares;
-  if (extents[axis] == 0) return;
+  extents[axis] -= shares * length;
+  if (extents[axis] == Size(0)) return;
   loops = identity_access(0, extents);
   add_to_start(loops, axis, shares * length);
   append(restated(whole, loops), extents);

@@ -143,7 +143,7 @@ std::optional<Attention> attention_from(const Program& program, const BufferUses
   const Statement& product = program.statement(step);
   if (product.factors.size() != 2 || !folds(product)) return std::nullopt;
   for (const Motion& motion : product.output.motions) {
-    const int64_t keys = product.extents[motion.axis];
+    const int64_t keys = product.extents[motion.axis].most();
     if (keys < kFewestKeys || keys >= std::numeric_limits<int32_t>::max()) continue;
     std::vector<int> members = steps_along(program, uses, step, motion.axis);
     if (members.size() < 2 || !may_run_together(program, uses, members)) continue;
@@ -220,8 +220,8 @@ class KeySkipper {
           apart.cycles - ((apart.cycles - option.gain) * attention.share_left(option.cuts));
     const LoopOption& picked = pick_option(options, chain.group, planning_);
 
-    const int64_t keys = chain.extent(attention.key_axis);
-    Loop::Span span = {.extent = keys, .lengths = lengths_below(keys)};
+    const Size keys = chain.group.extents()[attention.key_axis];
+    Loop::Span span = {.extent = keys, .lengths = lengths_below(keys.most())};
     for (int member = 0; member < chain.group.size(); ++member)
       span.statement_axis.push_back(chain.group.own_axis(member, attention.key_axis));
     std::vector<Step> steps;
@@ -241,15 +241,15 @@ class KeySkipper {
   }
 
   // Each position's count from one end, where the need is true, and elsewhere 0.
-  Formula counts_where(Formula need, int key_axis, int64_t keys, int direction) {
-    const auto [entry, is_new] = counts_.try_emplace(keys, program_.buffers.size());
+  Formula counts_where(Formula need, int key_axis, Size keys, int direction) {
+    const auto [entry, is_new] = counts_.try_emplace(keys.identity(), program_.buffers.size());
     if (is_new) {
       program_.buffers.push_back({.role = Buffer::Role::kConstant,
-                                  .layout = dense_layout(DType::kInt32, {keys + 1}),
+                                  .layout = dense_layout(DType::kInt32, Sizes{keys + 1}),
                                   .is_index = true,
                                   .traits = {.locality = Locality::kNear}});
     }
-    Access counts = {.buffer = entry->second, .start = {direction > 0 ? 1 : keys}};
+    Access counts = {.buffer = entry->second, .start = {direction > 0 ? Size(1) : keys}};
     if (direction != 0) counts.motions.push_back({key_axis, 0, direction});
     Expr& expr = need.expr;
     const int condition = expr.root();
@@ -267,17 +267,17 @@ class KeySkipper {
     const Statement& member = group.statement(need.member);
     Statement filling = {
         .factors = {counts_where(need.formula, group.own_axis(need.member, attention.key_axis),
-                                 attention.chain.extent(attention.key_axis), direction)},
+                                 group.extents()[attention.key_axis], direction)},
         .fold = Fold::kMax,
         .origin = member.origin};
     Access table;
-    Dims shape;
+    Sizes shape;
     for (int axis = 0; axis < std::ssize(cuts); ++axis) {
       if (!attention.moves_need(need, cuts[axis].axis)) continue;
       const int dim = static_cast<int>(shape.size());
       table.motions.push_back({axis, dim});
       filling.output.motions.push_back({group.own_axis(need.member, cuts[axis].axis), dim});
-      shape.push_back(attention.chain.extent(cuts[axis].axis));
+      shape.push_back(group.extents()[cuts[axis].axis]);
     }
     keep_axes(filling, member.extents, axes_of(filling.factors[0]));
 
@@ -304,7 +304,7 @@ class KeySkipper {
   Program& program_;
   BufferUses uses_;
   const Planning& planning_;
-  std::map<int64_t, int> counts_;  // Per extent, a buffer of indices.
+  std::map<std::pair<int64_t, int>, int> counts_;  // Per extent, a buffer of indices.
   std::map<std::string, int> tables_;
 };
 

@@ -23,13 +23,13 @@ int axis_to_keep(const Program& program, const Statement& statement, const Acces
   int best = -1;
   for (const int axis : axes_of(access)) {
     if (!strides_along(access, axis)) continue;
-    const int64_t extent = statement.extents[axis];
+    const int64_t extent = statement.extents[axis].estimate();
     const int dim = std::ranges::find(access.motions, axis, &Motion::axis)->dim;
     if (axis_through(access, dim, statement.extents, buffer.layout.shape) != axis) continue;
     if (moves(statement.output, axis)) {
       slices *= static_cast<double>(extent);
     } else if (result_bytes * static_cast<double>(extent) * kLeastShrink <= bytes &&
-               (best < 0 || extent > statement.extents[best])) {
+               (best < 0 || extent > statement.extents[best].estimate())) {
       best = axis;
     }
   }

@@ -100,7 +100,7 @@ std::vector<Value> Arithmetic::summed_factors(const Value& value) const {
   Value loops = value;
   for (size_t i = 0; i < term.folded.size(); ++i) {
     const auto axis = static_cast<int>(loops.shape.size());
-    if (term.folded[i] != 1)
+    if (!is_unit(term.folded[i]))
       loops.index.motions.push_back({axis, static_cast<int>(term.shape.size() + i)});
     loops.shape.push_back(term.folded[i]);
   }
@@ -124,7 +124,7 @@ Value Arithmetic::reduce(ReduceMode mode, const Value& input, const ValueInfo& r
   }
 
   Access loops;
-  Dims folded;
+  Sizes folded;
   const int rank = static_cast<int>(result.shape.size());
   const int missing = static_cast<int>(input.shape.size()) - rank;
   for (int dim = 0; dim < input.shape.size(); ++dim) {
@@ -137,17 +137,17 @@ Value Arithmetic::reduce(ReduceMode mode, const Value& input, const ValueInfo& r
   indices.reserve(factors.size());
   for (const Value& factor : factors)
     indices.push_back(compose(loops, terms_.convert(factor, dtype).index));
-  const double count = volume(folded);
-  Value total = terms_.fold(fold, result.shape, std::move(folded), std::move(indices));
+  Value total = terms_.fold(fold, result.shape, folded, std::move(indices));
   if (mode != ReduceMode::kMean) return total;
-  return pointwise(kDiv, {total, terms_.filled(count, dtype, {})}, {dtype, dtype},
-                   {dtype, result.shape});
+  const Value count = folded.is_open() ? terms_.integers({element_count(folded)}, {})
+                                       : terms_.filled(volume(folded), dtype, {});
+  return pointwise(kDiv, {total, count}, {dtype, dtype}, {dtype, result.shape});
 }
 
 Value Arithmetic::contract(const std::vector<Value>& inputs,
                            const std::vector<std::vector<int>>& labels, const ValueInfo& result) {
   const int rank = static_cast<int>(result.shape.size());
-  Dims folded;
+  Sizes folded;
   std::vector<Access> factors;
   factors.reserve(inputs.size());
   Access loops;
@@ -155,8 +155,8 @@ Value Arithmetic::contract(const std::vector<Value>& inputs,
     loops.motions.clear();
     for (int dim = 0; dim < labels[i].size(); ++dim) {
       const int label = labels[i][dim];
-      const int64_t extent = inputs[i].shape[dim];
-      if (extent == 1) continue;
+      const Size extent = inputs[i].shape[dim];
+      if (is_unit(extent)) continue;
       loops.motions.push_back({label, dim});
       if (label < rank) continue;
       if (folded.size() <= label - rank) folded.resize(label - rank + 1, 1);

@@ -35,7 +35,7 @@ class WorkBudget {
   void remove_operand(const Access& index) { operands_.erase({index.buffer, index.start}); }
 
  private:
-  std::set<std::pair<int, Dims>> operands_;
+  std::set<std::pair<int, Sizes>> operands_;
   double spent_ = 0;
   double unfused_ = 0;
   double fold_ = 0;

@@ -10,8 +10,8 @@ namespace einjit::jit {
 namespace {
 
 // As a call takes it. A bool from outside may hold any byte.
-bool is_dense(const Layout& layout) {
-  const Dims strides = dense_strides(layout.shape, item_size(layout.dtype));
+bool is_dense(const OpenLayout& layout) {
+  const Sizes strides = dense_strides(layout.shape, item_size(layout.dtype));
   for (size_t dim = 0; dim < strides.size(); ++dim) {
     if (layout.shape[dim] > 1 && layout.strides[dim] != strides[dim]) return false;
   }

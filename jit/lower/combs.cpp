@@ -8,13 +8,15 @@
 namespace einjit::jit {
 namespace {
 
+constexpr int64_t kFewPhases = 8;
+
 // A comb for each phase of the stride that some tap reaches, in order.
-std::vector<Comb> reached_phases(const ops::WindowAxis& axis, int64_t extent, int64_t positions) {
+std::vector<Comb> reached_phases(const ops::WindowAxis& axis, Size extent, Size positions) {
   // The taps outside this range lie in the padding of every window.
-  const int64_t last_start = ((positions - 1) * axis.stride) - axis.before;
-  const int64_t begin = ceil_div(std::max<int64_t>(-last_start, 0), axis.dilation);
-  const int64_t end =
-      std::min(axis.taps, ceil_div(std::max<int64_t>(axis.before + extent, 0), axis.dilation));
+  const Size last_start = ((positions - 1) * axis.stride) - axis.before;
+  const int64_t begin = ceil_div(std::max<int64_t>(-last_start.most(), 0), axis.dilation);
+  const int64_t end = std::min(
+      axis.taps, ceil_div(std::max<int64_t>(axis.before + extent.most(), 0), axis.dilation));
 
   const int64_t common = std::gcd(axis.stride, axis.dilation);
   const int64_t tap_step = axis.stride / common;
@@ -32,7 +34,7 @@ std::vector<Comb> reached_phases(const ops::WindowAxis& axis, int64_t extent, in
                      .first_position = (phase - offset) / axis.stride,
                      .position_step = axis.dilation / common});
   }
-  std::ranges::sort(combs, {}, &Comb::first);
+  std::ranges::sort(combs, {}, [](const Comb& comb) { return comb.first.most(); });
   return combs;
 }
 
@@ -45,10 +47,10 @@ bool continues(const Comb& next, const Comb& comb) {
 
 }  // namespace
 
-std::vector<Comb> combs_of(const ops::WindowAxis& axis, int64_t extent, int64_t positions) {
+std::vector<Comb> combs_of(const ops::WindowAxis& axis, Size extent, Size positions) {
   std::vector<Comb> combs;
   const auto add = [&](const Comb& comb) {
-    if (comb.count == 0 || comb.phases <= 0) return;
+    if (comb.count == Size(0) || comb.phases <= 0) return;
     const auto earlier = std::find_if(combs.rbegin(), combs.rend(),
                                       [&](const Comb& each) { return continues(comb, each); });
     if (earlier == combs.rend()) return combs.push_back(comb);
@@ -56,7 +58,10 @@ std::vector<Comb> combs_of(const ops::WindowAxis& axis, int64_t extent, int64_t 
   };
   // The phases before the remainder have one more element than the others.
   const auto add_unreached_phases = [&](int64_t begin, int64_t end) {
-    const int64_t middle = std::clamp(extent % axis.stride, begin, end);
+    for (; extent.is_open() && begin < end && end - begin <= kFewPhases; ++begin)
+      add({.first = begin, .count = ceil_div(extent - begin, axis.stride)});
+    if (begin == end) return;
+    const int64_t middle = std::clamp<int64_t>(extent % axis.stride, begin, end);
     add({.first = begin, .count = (extent / axis.stride) + 1, .phases = middle - begin});
     add({.first = middle, .count = extent / axis.stride, .phases = end - middle});
   };
@@ -66,7 +71,11 @@ std::vector<Comb> combs_of(const ops::WindowAxis& axis, int64_t extent, int64_t 
     check_interrupt();
     add_unreached_phases(next_phase, whole.first);
     next_phase = whole.first + 1;
-    const auto add_part = [&](int64_t begin, int64_t end, int64_t taps) {
+    if (extent.is_open()) {  // How many elements at its end no window reaches may vary.
+      add(whole);
+      continue;
+    }
+    const auto add_part = [&](Size begin, Size end, int64_t taps) {
       Comb part = whole;
       part.first += begin * axis.stride;
       part.count = end - begin;
@@ -74,9 +83,8 @@ std::vector<Comb> combs_of(const ops::WindowAxis& axis, int64_t extent, int64_t 
       part.first_position += begin;
       add(part);
     };
-    const int64_t begin =
-        std::clamp<int64_t>(whole.count - 1 - whole.last_position(), 0, whole.count);
-    const int64_t end = std::clamp(positions - whole.first_position, begin, whole.count);
+    const Size begin = smaller(larger(whole.count - 1 - whole.last_position(), 0), whole.count);
+    const Size end = smaller(larger(positions - whole.first_position, begin), whole.count);
     add_part(0, begin, 0);
     add_part(begin, end, whole.taps);
     add_part(end, whole.count, 0);

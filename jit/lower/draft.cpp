@@ -47,10 +47,10 @@ Formula FormulaDraft::finish(const std::vector<Buffer>& buffers, const LoopSpace
   return builder.finish(stored_as ? before_conversion(builder, root, *stored_as) : root);
 }
 
-StatementDraft::StatementDraft(const Dims& shape, Access target, int position)
+StatementDraft::StatementDraft(const Sizes& shape, Access target, int position)
     : space(shape),
       output(std::move(target)),
-      formulas{FormulaDraft(volume(shape))},
+      formulas{FormulaDraft(Points(shape))},
       position(position) {}
 
 void StatementDraft::add_fold(int formula, const std::vector<Access>& factors) {

@@ -13,9 +13,10 @@ class FormulaDraft {
   static constexpr int kRoot = 0;
 
   // `points` is how many times the formula is evaluated.
-  explicit FormulaDraft(double points) : points_(points) {}
+  explicit FormulaDraft(Points points) : points_(points) {}
 
-  double points() const { return points_; }
+  double points() const { return points_.estimate; }
+  bool is_evaluated_at(Points points) const { return points == points_; }
   // Whether nothing was ever put in it: its root gave way to the factors of a fold.
   bool is_blank() const { return fills_.empty(); }
   bool is_only_folded() const { return fills_.size() == 1 && fills_[0].source == Source::kFolded; }
@@ -46,7 +47,7 @@ class FormulaDraft {
     Access access;
   };
 
-  double points_;
+  Points points_;
   int slot_count_ = 1;
   std::vector<Fill> fills_;  // Each before its arguments.
 };
@@ -55,7 +56,7 @@ class FormulaDraft {
 struct StatementDraft {
   static constexpr int kResult = 0;
 
-  StatementDraft(const Dims& shape, Access target, int position);
+  StatementDraft(const Sizes& shape, Access target, int position);
 
   bool folds() const { return formulas.size() > 1; }
   // Opens a formula for each factor of a fold, in place of `formula`.

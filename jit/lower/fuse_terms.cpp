@@ -38,7 +38,7 @@ struct Demand {
 int position_of_term(int id) { return 2 * id; }
 int position_of_copy(int id) { return 2 * id + 1; }
 
-bool holds_exactly(const Layout& layout, const Term& term) {
+bool holds_exactly(const OpenLayout& layout, const Term& term) {
   return (layout.dtype == term.dtype || layout.dtype == term.moved_half) && !layout.swapped &&
          layout.aligned;
 }
@@ -111,7 +111,7 @@ class Placer {
   void demand_outputs() {
     for (int buffer = 0; buffer < graph_.buffers.size(); ++buffer) {
       if (graph_.buffers[buffer].role != Buffer::Role::kOutput) continue;
-      const Layout& layout = graph_.buffers[buffer].layout;
+      const OpenLayout& layout = graph_.buffers[buffer].layout;
       if (volume(layout.shape) == 0) continue;
       const Value& value = graph_.outputs[graph_.buffers[buffer].index];
       StatementDraft draft(layout.shape, identity_access(buffer, layout.shape),
@@ -170,7 +170,7 @@ class Placer {
   bool covers_result(const Demand& demand) const {
     const StatementDraft& draft = drafts_[demand.draft];
     return demand.formula == StatementDraft::kResult &&
-           draft.space.points(demand.index) == draft.formulas[StatementDraft::kResult].points() &&
+           draft.formulas[StatementDraft::kResult].is_evaluated_at(draft.space.points(demand.index)) &&
            !draft.space.overlaps(demand.index);
   }
 
@@ -205,7 +205,7 @@ class Placer {
     if (draft.fold != fold.fold) return false;
     return fusion_ == Fusion::kWhole ||
            (draft.takes_folds && !fold.repeats_itself() && !draft.space.overlaps(demand.index) &&
-            draft.space.points(demand.index) == formula_of(demand).points());
+            formula_of(demand).is_evaluated_at(draft.space.points(demand.index)));
   }
 
   bool is_within_budgets(int id, const std::vector<Demand>& demands, double repeats) {
@@ -292,7 +292,7 @@ class Placer {
       return draft.movable && (draft.readable || demands.size() == 1) && copies_all(term, demand);
     });
     if (writer == demands.end()) return false;
-    const Layout& home = graph_.buffers[drafts_[writer->draft].output.buffer].layout;
+    const OpenLayout& home = graph_.buffers[drafts_[writer->draft].output.buffer].layout;
     if (term.accumulates && !holds_exactly(home, term)) return false;
     for (const Piece& piece : term.pieces) {
       LoopSpace space(piece.shape);
@@ -315,7 +315,7 @@ class Placer {
 
   bool copies_all(const Term& term, const Demand& demand) {
     return demand.is_whole_result() && covers_result(demand) &&
-           formula_of(demand).points() == volume(term.shape) && demand.index.start.empty() &&
+           formula_of(demand).is_evaluated_at(Points(term.shape)) && demand.index.start.empty() &&
            demand.index.lookups.empty();
   }
 
@@ -351,7 +351,7 @@ class Placer {
     await({.draft = add_draft(std::move(draft)), .index = term.operands[0]});
   }
 
-  int add_dense(DType dtype, const Dims& shape) {
+  int add_dense(DType dtype, const Sizes& shape) {
     graph_.buffers.push_back({.layout = dense_layout(dtype, shape)});
     return static_cast<int>(graph_.buffers.size()) - 1;
   }
@@ -376,7 +376,7 @@ class Placer {
     Call call = {.op = term.op, .output = {add_dense(term.dtype, term.shape)}};
     load(term, call.output.buffer, demands);
     for (size_t i = 0; i < term.operands.size(); ++i) {
-      const Dims& shape = term.pieces[i].shape;
+      const Sizes& shape = term.pieces[i].shape;
       const int buffer = add_dense(graph_.terms[term.operands[i].buffer].dtype, shape);
       call.inputs.push_back({buffer});
       if (volume(shape) == 0) continue;
@@ -429,9 +429,9 @@ class Placer {
     draft.fold = term.fold;
     Access loops = demand.index;
     int dim = static_cast<int>(term.shape.size());
-    for (int64_t extent : term.folded)
+    for (Size extent : term.folded)
       loops.motions.push_back({draft.space.add_axis(extent), dim++});
-    draft.points = draft.space.points(loops);
+    draft.points = draft.space.points(loops).estimate;
     std::vector<Access> factors;
     factors.reserve(term.operands.size());
     for (const Access& operand : term.operands) factors.push_back(compose(loops, operand));
@@ -453,7 +453,7 @@ class Placer {
       if (i > 0 || !term.overlapping) draft.origin = term.origin;
       draft.movable = i == 0 || !term.overlapping;
       // The readers of a small piece would keep all of a large buffer alive.
-      const Layout& home = graph_.buffers[draft.output.buffer].layout;
+      const OpenLayout& home = graph_.buffers[draft.output.buffer].layout;
       draft.readable = drafts_[demand.draft].readable && !term.overlapping &&
                        holds_exactly(home, term) && 2 * volume(piece.shape) >= volume(home.shape);
       draft.accumulates = i > 0 && term.accumulates;

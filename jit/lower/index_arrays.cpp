@@ -12,9 +12,9 @@
 namespace einjit::jit {
 namespace {
 
-ops::IndexPlacement placement_of(const Dims& shape, const std::vector<IndexArray>& arrays) {
+ops::IndexPlacement placement_of(const Sizes& shape, const std::vector<IndexArray>& arrays) {
   std::vector<int> axes;
-  std::vector<Dims> shapes;
+  std::vector<Sizes> shapes;
   for (const IndexArray& array : arrays) {
     axes.push_back(array.axis);
     shapes.push_back(array.indices.shape);
@@ -23,13 +23,13 @@ ops::IndexPlacement placement_of(const Dims& shape, const std::vector<IndexArray
 }
 
 // The extents of the axes that a merge has joined into the one that `axis` runs through.
-Dims radices_of(const Term& term, const Value& tensor, int axis) {
+Sizes radices_of(const Term& term, const Value& tensor, int axis) {
   const std::vector<Motion>& motions = tensor.index.motions;
   if (term.kind != Term::Kind::kMerge || std::ranges::count(motions, axis, &Motion::axis) != 1)
     return {};
   const int dim = std::ranges::find(motions, axis, &Motion::axis)->dim;
   if (axis_through(tensor.index, dim, tensor.shape, term.shape) != axis) return {};
-  Dims radices;
+  Sizes radices;
   for (const Motion& motion : term.pieces[0].place.motions) {
     if (motion.dim == dim) radices.push_back(term.pieces[0].shape[motion.axis]);
   }
@@ -37,17 +37,17 @@ Dims radices_of(const Term& term, const Value& tensor, int axis) {
 }
 
 // Whether the indices are what an argmax or an argsort gives of at most `extent` elements.
-bool holds_positions(const TermGraph& graph, const Value& indices, int64_t extent) {
+bool holds_positions(const TermGraph& graph, const Value& indices, Size extent) {
   const Term* term = &graph.term_of(indices);
   while (term->kind == Term::Kind::kMerge || term->is_gather())
     term = &graph.terms[term->operands[0].buffer];
-  return term->line && term->line->gives_positions() && term->folded[0] <= extent;
+  return term->line && term->line->gives_positions() && is_surely_below(term->folded[0], extent + 1);
 }
 
 }  // namespace
 
 // Constants and counting indices, as `take_along_axis` has, need no table.
-std::optional<Access> IndexArrays::as_motions(const IndexArray& array, int64_t extent) const {
+std::optional<Access> IndexArrays::as_motions(const IndexArray& array, Size extent) const {
   Access index = array.indices.index;
   const auto widens = [](const Term& term) {
     return term.kind == Term::Kind::kCast && term.dtype == DType::kInt64 && !term.is_gather();
@@ -58,21 +58,21 @@ std::optional<Access> IndexArrays::as_motions(const IndexArray& array, int64_t e
   if (term.kind == Term::Kind::kScalar && term.dtype != DType::kUInt64) {
     const auto number =
         std::bit_cast<int64_t>(converted(term.bits.data(), term.dtype, DType::kInt64)[0]);
-    index = {.start = {number < 0 && array.wraps ? number + extent : number}};
+    index = {.start = {number < 0 && array.wraps ? number + extent : Size(number)}};
   } else if (term.kind != Term::Kind::kBuffer || !terms_.buffers[term.buffer].is_index ||
              index.motions.size() > 1) {
     return std::nullopt;
   }
   const auto [low, high] = reach(array.indices.shape, index, 0);
-  return low >= 0 && high < extent ? std::optional(index) : std::nullopt;
+  return low.least() >= 0 && is_surely_below(high, extent) ? std::optional(index) : std::nullopt;
 }
 
 // The table holds each index once, however it is broadcast.
-Access IndexArrays::checked_table(const IndexArray& array, int64_t extent) {
+Access IndexArrays::checked_table(const IndexArray& array, Size extent) {
   const std::vector<int> axes = axes_of(array.indices.index);
   Value distinct = {.index = array.indices.index};
   for (const int axis : axes) distinct.shape.push_back(array.indices.shape[axis]);
-  Dims key = {distinct.index.buffer, extent, array.wraps ? 1 : 0, std::ssize(distinct.index.start)};
+  Sizes key = {distinct.index.buffer, extent, array.wraps ? 1 : 0, std::ssize(distinct.index.start)};
   key.insert(key.end(), distinct.index.start.begin(), distinct.index.start.end());
   for (Motion& motion : distinct.index.motions) {
     motion.axis = static_cast<int>(std::ranges::find(axes, motion.axis) - axes.begin());
@@ -89,7 +89,7 @@ Access IndexArrays::checked_table(const IndexArray& array, int64_t extent) {
 }
 
 // An access from the indices' axes into one dimension.
-Access IndexArrays::position_of(const IndexArray& array, int64_t extent) {
+Access IndexArrays::position_of(const IndexArray& array, Size extent) {
   if (std::optional<Access> motions = as_motions(array, extent)) return *motions;
   Access table = checked_table(array, extent);
   if (extent <= 1) return {};
@@ -97,7 +97,7 @@ Access IndexArrays::position_of(const IndexArray& array, int64_t extent) {
 }
 
 // Where the elements of the gathered shape lie in a tensor of `shape`.
-Piece IndexArrays::place_of(const Dims& shape, const std::vector<IndexArray>& arrays) {
+Piece IndexArrays::place_of(const Sizes& shape, const std::vector<IndexArray>& arrays) {
   const ops::IndexPlacement placement = placement_of(shape, arrays);
   const auto index_rank = static_cast<int>(placement.index_shape.size());
   Piece piece = {placement.shape};
@@ -125,14 +125,14 @@ Piece IndexArrays::place_of(const Dims& shape, const std::vector<IndexArray>& ar
 }
 
 // The table's numbers in mixed radix, the leading digit first.
-const std::vector<Value>& IndexArrays::digits_in(int table, const Dims& radices) {
+const std::vector<Value>& IndexArrays::digits_in(int table, const Sizes& radices) {
   std::vector<Value>& digits = digits_[{table, radices}];
   if (!digits.empty()) return digits;
   digits.assign(radices.size(), terms_.read(table));
   Value& rest = digits.front();
   const DType dtype = terms_.term_of(rest).dtype;
   for (size_t i = radices.size() - 1; i > 0; --i) {
-    const Value radix = terms_.filled(static_cast<double>(radices[i]), dtype, rest.shape);
+    const Value radix = broadcast(terms_.convert(terms_.integers({radices[i]}, {}), dtype), rest.shape);
     digits[i] = terms_.apply(Pointwise::kMod, dtype, {rest, radix});
     rest = terms_.apply(Pointwise::kFloorDiv, dtype, {rest, radix});
   }
@@ -146,7 +146,7 @@ void IndexArrays::undo_merges(Value& tensor, std::vector<IndexArray>& arrays) {
   const double touched = volume(placement_of(tensor.shape, arrays).shape);
   if (touched == 0 || kLeastRatio * touched > volume(tensor.shape)) return;
   check(tensor.shape, arrays);  // While the axes have the numbers that an error should name.
-  std::vector<Dims> radices;
+  std::vector<Sizes> radices;
   radices.reserve(arrays.size());
   for (const IndexArray& array : arrays)
     radices.push_back(radices_of(terms_.term_of(tensor), tensor, array.axis));
@@ -161,7 +161,7 @@ void IndexArrays::undo_merges(Value& tensor, std::vector<IndexArray>& arrays) {
       IndexArray& array = axis == whole.axis ? arrays[i] : arrays.emplace_back();
       array = {view(digit, whole.indices.shape, table), axis++};
     }
-    Dims shape = tensor.shape;
+    Sizes shape = tensor.shape;
     shape.insert(shape.erase(shape.begin() + whole.axis), radices[i].begin(), radices[i].end());
     tensor = terms_.reshape(tensor, shape);
   }
@@ -179,11 +179,11 @@ Value IndexArrays::gather(Value tensor, std::vector<IndexArray> arrays) {
 Value IndexArrays::combine_repeats(Value updates, Piece& piece, std::optional<Fold> fold) {
   const auto rank = static_cast<int>(piece.shape.size());
   Access loops;
-  Dims folded;
+  Sizes folded;
   for (int axis = 0; axis < rank; ++axis) {
     if (moves(piece.place, axis)) {
       loops.motions.push_back({axis, axis});
-    } else if (const int64_t extent = std::exchange(piece.shape[axis], 1); !fold) {
+    } else if (const Size extent = std::exchange(piece.shape[axis], 1); !fold) {
       add_to_start(loops, axis, extent - 1);
     } else if (extent > 1) {
       loops.motions.push_back({rank + static_cast<int>(folded.size()), axis});
@@ -196,7 +196,7 @@ Value IndexArrays::combine_repeats(Value updates, Piece& piece, std::optional<Fo
 
 Value IndexArrays::scatter(Value tensor, const Value& updates, std::vector<IndexArray> arrays,
                            std::optional<Fold> fold) {
-  const Dims shape = tensor.shape;
+  const Sizes shape = tensor.shape;
   undo_merges(tensor, arrays);
   Piece piece = place_of(tensor.shape, arrays);
   if (volume(tensor.shape) == 0 || volume(piece.shape) == 0) return tensor;

@@ -27,20 +27,20 @@ class IndexArrays {
   Value scatter(Value tensor, const Value& updates, std::vector<IndexArray> arrays,
                 std::optional<Fold> fold);
   // Does now the checks that a later gather or scatter would, on a tensor of `shape`.
-  void check(const Dims& shape, const std::vector<IndexArray>& arrays) { place_of(shape, arrays); }
+  void check(const Sizes& shape, const std::vector<IndexArray>& arrays) { place_of(shape, arrays); }
 
  private:
-  Access position_of(const IndexArray& array, int64_t extent);
-  std::optional<Access> as_motions(const IndexArray& array, int64_t extent) const;
-  Access checked_table(const IndexArray& array, int64_t extent);
-  Piece place_of(const Dims& shape, const std::vector<IndexArray>& arrays);
-  const std::vector<Value>& digits_in(int table, const Dims& radices);
+  Access position_of(const IndexArray& array, Size extent);
+  std::optional<Access> as_motions(const IndexArray& array, Size extent) const;
+  Access checked_table(const IndexArray& array, Size extent);
+  Piece place_of(const Sizes& shape, const std::vector<IndexArray>& arrays);
+  const std::vector<Value>& digits_in(int table, const Sizes& radices);
   void undo_merges(Value& tensor, std::vector<IndexArray>& arrays);
   Value combine_repeats(Value updates, Piece& piece, std::optional<Fold> fold);
 
   TermGraph& terms_;
-  std::map<Dims, int> tables_;  // By all that decides their contents.
-  std::map<std::pair<int, Dims>, std::vector<Value>> digits_;
+  std::map<Sizes, int> tables_;  // By all that decides their contents.
+  std::map<std::pair<int, Sizes>, std::vector<Value>> digits_;
 };
 
 }  // namespace einjit::jit

@@ -49,7 +49,7 @@ bool may_take_line(const Term& term, const Access& index, const LoopSpace& space
   // A scan gives all its results, in one direction.
   const auto forward = static_cast<size_t>(
       std::ranges::count_if(results.motions, [](const Motion& each) { return each.step > 0; }));
-  return space.points(results) == volume(term.shape, axes_of(line.results)) &&
+  return space.points(results) == Points(term.shape, axes_of(line.results)) &&
          (forward == 0 || forward == results.motions.size());
 }
 

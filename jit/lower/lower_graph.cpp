@@ -14,7 +14,9 @@ namespace {
 Program lower_as_written(const Graph& graph, const PlanRequest& request, const Costs& costs) {
   std::vector<ValueInfo> inputs;
   inputs.reserve(request.inputs.size());
-  for (const Layout& layout : request.inputs) inputs.push_back({layout.dtype, layout.shape});
+  for (const OpenLayout& layout : request.inputs) inputs.push_back({layout.dtype, layout.shape});
+  for (const auto& [input, elements] : request.elements)
+    inputs[input].elements.emplace(elements.begin(), elements.end());
   const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
   if (const auto parts = decompose(graph, infos)) return lower_as_written(*parts, request, costs);
   TermGraph terms = lower_to_terms(graph, infos, request);
@@ -42,7 +44,7 @@ Program lower_einsum(const Graph& graph, const PlanRequest& request, const Costs
   // Below level 2 the written order would be kept, and the requested one could not be followed.
   if (request.path && request.gopt_level < 2) return lower_as_einsum_node(graph, request, costs);
   // The written order would multiply an empty sum by the other operands, which may be infinite.
-  const auto is_empty = [](const Layout& input) { return volume(input.shape) == 0; };
+  const auto is_empty = [](const OpenLayout& input) { return volume(input.shape) == 0; };
   if (std::ranges::any_of(request.inputs, is_empty))
     return lower_as_einsum_node(graph, request, costs);
   try {

@@ -48,7 +48,7 @@ std::vector<std::vector<int>> trailing_labels(const std::vector<Value>& inputs, 
   return labels;
 }
 
-Value transposed(const Value& input, const std::vector<int>& pattern, const Dims& shape) {
+Value transposed(const Value& input, const std::vector<int>& pattern, const Sizes& shape) {
   Access index;
   for (int axis = 0; axis < pattern.size(); ++axis) {
     if (pattern[axis] >= 0) index.motions.push_back({axis, pattern[axis]});
@@ -56,7 +56,7 @@ Value transposed(const Value& input, const std::vector<int>& pattern, const Dims
   return view(input, shape, std::move(index));
 }
 
-Value diagonal(const Value& input, const ops::Diagonal& op, const Dims& shape) {
+Value diagonal(const Value& input, const ops::Diagonal& op, const Sizes& shape) {
   const ops::DiagonalGeometry geometry = op.geometry_for(input.shape.size());
   Access index;
   for (size_t i = 0; i < geometry.axes.size(); ++i) {
@@ -85,7 +85,7 @@ class Lowering {
     for (int i = 0; i < graph_.inputs.size(); ++i) {
       const ValueId id = graph_.inputs[i];
       const DType dtype = infos_[id].dtype;
-      values_[id] = terms_.convert(terms_.read(i), dtype);
+      values_[id] = is_known(infos_[id]) ? lower(id) : terms_.convert(terms_.read(i), dtype);
     }
     if (request_.updates_inputs()) check_indices_first(needed);
     lower_all(needed);
@@ -111,12 +111,12 @@ class Lowering {
     for (int i = 0; i < graph_.outputs.size(); ++i) {
       const ValueInfo& info = known_shape(graph_.outputs[i]);
       checked_mul(element_count(info.shape), item_size(info.dtype));
-      Layout layout = {.dtype = info.dtype, .shape = info.shape};
+      OpenLayout layout = {.dtype = info.dtype, .shape = info.shape};
       if (!request_.outputs.empty()) {
         const OutputRequest& wish = request_.outputs[i];
         layout = wish.updates ? request_.inputs.at(*wish.updates) : wish.fixed.value_or(layout);
       }
-      if (layout.shape != info.shape) {
+      if (!std::ranges::equal(layout.shape, info.shape, agree)) {
         throw ValueError(concat("the result has shape ", format_shape(info.shape),
                                 ", but the array given for it has shape ",
                                 format_shape(layout.shape)));
@@ -173,7 +173,7 @@ class Lowering {
     const ValueInfo& info = infos_[id];
     if (const auto* constant = ops::as<ops::Constant>(*node.op)) return constant->value;
     if (is_known(info)) {
-      Tensor elements = Tensor::vector_of(known_elements(info).value_or(Dims{})).as(info.dtype);
+      Tensor elements = Tensor::vector_of(known_elements(info).value_or(Sizes{})).as(info.dtype);
       return Tensor{info.dtype, info.shape, elements.data};
     }
     if (request_.gopt_level == 0 || volume(info.shape) > kMaxFoldedElements) return std::nullopt;
@@ -193,6 +193,8 @@ class Lowering {
     const ValueInfo& info = known_shape(id);
     if (volume(info.shape) == 0 && index_inputs(node).empty())
       return terms_.filled(0, info.dtype, info.shape);
+    if (const auto elements = known_elements(info); elements && elements->is_open())
+      return terms_.convert(terms_.integers(*elements, info.shape), info.dtype);
     constants_[id] = constant_value(id);
     if (constants_[id]) return terms_.constant(*constants_[id]);
 
@@ -277,6 +279,12 @@ class Lowering {
     }
   }
 
+  Value shape_argument(ValueId id) {
+    const std::optional<Sizes> elements = known_elements(infos_[id]);
+    return elements && elements->is_open() ? terms_.integers(*elements, infos_[id].shape)
+                                           : terms_.constant(constant_value(id).value());
+  }
+
   // An op with no lowering of its own runs as a call.
   Value by_reference(const Node& node, const ValueInfo& info) {
     std::vector<Value> arguments;
@@ -284,7 +292,7 @@ class Lowering {
       const ValueId input = node.inputs[i];
       arguments.push_back(reads_elements(*node.op, i)
                               ? values_[input]
-                              : terms_.constant(constant_value(input).value()));
+                              : shape_argument(input));
     }
     return terms_.call(node.op, arguments, carrier_of(info.dtype), info.shape);
   }
@@ -303,7 +311,7 @@ class Lowering {
   }
 
   Value einsum(const std::string& text, const std::vector<Value>& inputs, const ValueInfo& info) {
-    std::vector<Dims> shapes;
+    std::vector<Sizes> shapes;
     shapes.reserve(inputs.size());
     for (const Value& input : inputs) shapes.push_back(input.shape);
     return arithmetic_.contract(inputs, bind_shapes(text, shapes).operands, info);
@@ -367,7 +375,7 @@ class Lowering {
   Value joined(std::vector<Value> parts, int written_axis, const ValueInfo& info) {
     const int axis = ops::normalize_axis(written_axis, info.shape.size());
     std::vector<Access> places;
-    int64_t offset = 0;
+    Size offset = 0;
     for (Value& part : parts) {
       part = terms_.convert(part, carrier_of(info.dtype));
       if (part.shape.empty()) part.shape = {1};

@@ -35,6 +35,11 @@ Range range_of(const void* elements, DType dtype, int64_t count) {
   return {low, high};
 }
 
+Range range_of(const Sizes& elements) {
+  return {static_cast<double>(std::ranges::min(elements, {}, &Size::least).least()),
+          static_cast<double>(std::ranges::max(elements, {}, &Size::most).most())};
+}
+
 // Of the result, if it did not wrap.
 std::optional<Range> range_of(Pointwise mode, Range a, Range b, Range c) {
   const double size = std::max(-a.low, a.high);
@@ -110,6 +115,7 @@ class Narrower {
       if (is_inexact(buffer.layout.dtype)) return std::nullopt;
       if (buffer.is_index) return Range{0, static_cast<double>(buffer.layout.shape[0] - 1)};
       if (buffer.role != Buffer::Role::kConstant) return limits_of(buffer.layout.dtype);
+      if (!buffer.elements.empty()) return range_of(buffer.elements);
       return range_of(buffer.constant.data.get(), buffer.constant.dtype, buffer.constant.size());
     }
     const auto range = [&](int i) { return i < node.arity() ? ranges_[node.args[i]] : Range{}; };

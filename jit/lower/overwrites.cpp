@@ -32,7 +32,7 @@ bool are_apart(const Program& program, const Statement& reader, const Access& re
   for (int dim = 0; dim < std::ssize(program.buffers[read.buffer].layout.shape); ++dim) {
     const auto [low, high] = reach(reader.extents, read, dim);
     const auto [first, last] = reach(writer.extents, writer.output, dim);
-    if (high < first || last < low) return true;
+    if (is_surely_below(high, first) || is_surely_below(last, low)) return true;
   }
   return false;
 }
@@ -53,10 +53,10 @@ bool is_disturbed(const Program& program, int step, const Access& read, bool is_
 
 int copied_buffer(const Program& program, const Statement& statement) {
   const Access* read = read_in_place(program, statement);
-  const Dims& shape = program.buffers[statement.output.buffer].layout.shape;
+  const Sizes& shape = program.buffers[statement.output.buffer].layout.shape;
   const bool is_whole = read != nullptr && read->lookups.empty() &&
                         program.buffers[read->buffer].layout.shape == shape &&
-                        volume(statement.extents) == volume(shape);
+                        Points(statement.extents) == Points(shape);
   return is_whole ? read->buffer : -1;
 }
 

@@ -32,23 +32,23 @@ void shift_dims_after(Access& access, int dim, int shift) {
   }
 }
 
-void drop_unit_dims(Dims& shape, const std::vector<Use>& uses) {
+void drop_unit_dims(Sizes& shape, const std::vector<Use>& uses) {
   for (int dim = static_cast<int>(shape.size()) - 1; dim >= 0; --dim) {
-    if (shape[dim] != 1) continue;
+    if (!is_unit(shape[dim])) continue;
     shape.erase(shape.begin() + dim);
     for (const Use& use : uses) shift_dims_after(*use.access, dim, -1);
   }
 }
 
 // The steps of the outer loops, where several run along `dim`.
-Dims possible_radices(int dim, int64_t extent, const std::vector<Use>& uses) {
-  Dims radices;
+Sizes possible_radices(int dim, Size extent, const std::vector<Use>& uses) {
+  Sizes radices;
   for (const Use& use : uses) {
     use.space->resolve(*use.access);
     if (std::ranges::count(use.access->motions, dim, &Motion::dim) < 2) continue;
     for (const Motion& motion : use.access->motions) {
-      const int64_t step = std::abs(motion.step);
-      if (motion.dim == dim && step > 1 && extent % step == 0 &&
+      const Size step = magnitude(motion.step);
+      if (motion.dim == dim && step.least() > 1 && divides(step, extent) &&
           std::ranges::count(radices, step) == 0) {
         radices.push_back(step);
       }
@@ -58,7 +58,7 @@ Dims possible_radices(int dim, int64_t extent, const std::vector<Use>& uses) {
 }
 
 // Dividing one access may split a loop under another, so it is tried on copies first.
-bool can_divide_all(int dim, int64_t radix, int spare_dim, const std::vector<Use>& uses) {
+bool can_divide_all(int dim, Size radix, int spare_dim, const std::vector<Use>& uses) {
   LoopSpace space;
   for (size_t i = 0; i < uses.size(); ++i) {
     if (i == 0 || uses[i].space != uses[i - 1].space) space = *uses[i].space;
@@ -70,8 +70,8 @@ bool can_divide_all(int dim, int64_t radix, int spare_dim, const std::vector<Use
   return true;
 }
 
-bool split_dim(Dims& shape, int dim, const std::vector<Use>& uses) {
-  for (int64_t radix : possible_radices(dim, shape[dim], uses)) {
+bool split_dim(Sizes& shape, int dim, const std::vector<Use>& uses) {
+  for (Size radix : possible_radices(dim, shape[dim], uses)) {
     if (!can_divide_all(dim, radix, static_cast<int>(shape.size()), uses)) continue;
     for (const Use& use : uses) {
       shift_dims_after(*use.access, dim, 1);
@@ -85,7 +85,7 @@ bool split_dim(Dims& shape, int dim, const std::vector<Use>& uses) {
   return false;
 }
 
-bool split_dims(Dims& shape, const std::vector<Use>& uses) {
+bool split_dims(Sizes& shape, const std::vector<Use>& uses) {
   const size_t rank = shape.size();
   for (int dim = 0; dim < shape.size();) {
     if (!split_dim(shape, dim, uses)) ++dim;

@@ -4,41 +4,45 @@
 #include <limits>
 #include <utility>
 
+#include "core/error.h"
 #include "jit/ir/indexing.h"
 
 namespace einjit::jit {
 namespace {
 
-bool is_empty(const Dims& shape) { return volume(shape) == 0; }
+bool is_empty(const Sizes& shape) { return volume(shape) == 0; }
 
-void drop_unit_axes(Access& index, const Dims& shape) {
-  std::erase_if(index.motions, [&](const Motion& motion) { return shape[motion.axis] == 1; });
+void drop_unit_axes(Access& index, const Sizes& shape) {
+  std::erase_if(index.motions, [&](const Motion& motion) { return is_unit(shape[motion.axis]); });
 }
 
 // The finest shape that two shapes of one size both refine.
-Dims common_coarsening(const Dims& a, const Dims& b) {
-  Dims groups;
-  int64_t size_a = 1;
-  int64_t size_b = 1;
+Sizes common_coarsening(const Sizes& a, const Sizes& b) {
+  Sizes groups;
+  Size size_a = 1;
+  Size size_b = 1;
   size_t next_b = 0;
-  for (int64_t extent : a) {
+  for (Size extent : a) {
     size_a *= extent;
-    while (size_b < size_a) size_b *= b[next_b++];
-    if (size_a != size_b || size_a == 1) continue;
+    // If it is not clear which is the larger, the two meet later, at the end if not before.
+    while (next_b < b.size() && size_b.most() < size_a.most()) size_b *= b[next_b++];
+    if (size_a != size_b || is_unit(size_a)) continue;
     groups.push_back(size_a);
     size_a = size_b = 1;
   }
+  ensure(element_count(a) == element_count(b), "a reshape changes the size");
+  if (!is_unit(size_a)) groups.push_back(size_a);
   return groups;
 }
 
 // The row-major index into `coarse` of the axes of `fine`.
-Access linear_index(const Dims& fine, const Dims& coarse) {
+Access linear_index(const Sizes& fine, const Sizes& coarse) {
   Access index;
   int dim = -1;
-  int64_t step = 1;
+  Size step = 1;
   for (int axis = 0; axis < fine.size(); ++axis) {
-    if (fine[axis] == 1) continue;
-    if (step == 1) step = coarse[++dim];
+    if (is_unit(fine[axis])) continue;
+    if (is_unit(step)) step = coarse[++dim];
     step /= fine[axis];
     index.motions.push_back({axis, dim, step});
   }
@@ -46,14 +50,14 @@ Access linear_index(const Dims& fine, const Dims& coarse) {
 }
 
 // Whether the value has all of its term's elements, in their own order.
-bool is_reshape_of(const Value& value, const Dims& shape) {
-  if (volume(value.shape) != volume(shape) || !value.index.start.empty()) return false;
-  Dims rest = dense_strides(value.shape, 1);
-  const Dims strides = dense_strides(shape, 1);
+bool is_reshape_of(const Value& value, const Sizes& shape) {
+  if (Points(value.shape) != Points(shape) || !value.index.start.empty()) return false;
+  Sizes rest = dense_strides(value.shape, 1);
+  const Sizes strides = dense_strides(shape, 1);
   for (const Motion& motion : value.index.motions)
     rest[motion.axis] -= motion.step * strides[motion.dim];
   for (size_t axis = 0; axis < rest.size(); ++axis) {
-    if (rest[axis] != 0 && value.shape[axis] != 1) return false;
+    if (rest[axis] != Size(0) && !is_unit(value.shape[axis])) return false;
   }
   return true;
 }
@@ -73,18 +77,18 @@ bool Term::repeats_itself() const {
     for (const Motion& motion : operand.motions) moved[motion.axis] = true;
   }
   for (size_t axis = 0; axis < folded.size(); ++axis) {
-    if (folded[axis] > 1 && !moved[shape.size() + axis]) return true;
+    if (folded[axis].most() > 1 && !moved[shape.size() + axis]) return true;
   }
   return false;
 }
 
-Value view(const Value& value, Dims shape, Access index) {
+Value view(const Value& value, Sizes shape, Access index) {
   drop_unit_axes(index, shape);
   std::ranges::sort(index.motions, {}, &Motion::dim);
   return {std::move(shape), compose(index, value.index)};
 }
 
-Value broadcast(const Value& value, const Dims& shape) {
+Value broadcast(const Value& value, const Sizes& shape) {
   Value result = {shape, value.index};
   const int shift = static_cast<int>(shape.size()) - static_cast<int>(value.shape.size());
   for (Motion& motion : result.index.motions) motion.axis += shift;
@@ -109,7 +113,7 @@ void TermGraph::mark_stored(const Value& value) {
 
 // Along an axis that no operand moves on, the work is done once and the result is broadcast.
 Value TermGraph::add_without_repeats(Term term) {
-  Dims shape = std::exchange(term.shape, Dims(term.shape.size(), 1));
+  Sizes shape = std::exchange(term.shape, Sizes(term.shape.size(), 1));
   for (const Access& operand : term.operands) {
     for (const Motion& motion : operand.motions) {
       if (motion.axis < shape.size()) term.shape[motion.axis] = shape[motion.axis];
@@ -118,19 +122,19 @@ Value TermGraph::add_without_repeats(Term term) {
   return {std::move(shape), add(std::move(term)).index};
 }
 
-Value TermGraph::scalar(const void* bytes, DType dtype, Dims shape) {
+Value TermGraph::scalar(const void* bytes, DType dtype, Sizes shape) {
   const DType carrier = carrier_of(dtype);
   Term term = {.kind = Term::Kind::kScalar, .dtype = carrier};
   term.bits = converted(bytes, dtype, carrier);
   return {std::move(shape), add(std::move(term)).index};
 }
 
-Value TermGraph::filled(double element, DType dtype, Dims shape) {
+Value TermGraph::filled(double element, DType dtype, Sizes shape) {
   return scalar(converted(&element, DType::kFloat64, dtype).data(), dtype, std::move(shape));
 }
 
 Value TermGraph::read(int buffer) {
-  const Layout& layout = buffers[buffer].layout;
+  const OpenLayout& layout = buffers[buffer].layout;
   if (is_empty(layout.shape)) return filled(0, layout.dtype, layout.shape);
   return add({.dtype = carrier_of(layout.dtype), .shape = layout.shape, .buffer = buffer});
 }
@@ -143,11 +147,25 @@ Value TermGraph::constant(const Tensor& tensor) {
   return read(static_cast<int>(buffers.size()) - 1);
 }
 
-Value TermGraph::indices(int64_t count) {
-  if (count == 1) return filled(0, DType::kInt32, {1});
-  const DType dtype = count <= std::numeric_limits<int32_t>::max() ? DType::kInt32 : DType::kInt64;
+Value TermGraph::integers(const Sizes& elements, const Sizes& shape) {
+  if (!elements.is_open()) return constant({DType::kInt64, shape, Tensor::vector_of(elements).data});
+  const auto is_same = [&](const Buffer& buffer) {
+    return buffer.elements == elements && buffer.layout.shape == shape;
+  };
+  const auto buffer = static_cast<int>(std::ranges::find_if(buffers, is_same) - buffers.begin());
+  if (buffer == std::ssize(buffers)) {
+    buffers.push_back({.role = Buffer::Role::kConstant,
+                       .layout = dense_layout(DType::kInt64, shape),
+                       .elements = elements});
+  }
+  return read(buffer);
+}
+
+Value TermGraph::indices(Size count) {
+  if (is_unit(count)) return filled(0, DType::kInt32, {1});
+  const DType dtype = count.most() <= std::numeric_limits<int32_t>::max() ? DType::kInt32 : DType::kInt64;
   buffers.push_back(
-      {.role = Buffer::Role::kConstant, .layout = dense_layout(dtype, {count}), .is_index = true});
+      {.role = Buffer::Role::kConstant, .layout = dense_layout(dtype, Sizes{count}), .is_index = true});
   return read(static_cast<int>(buffers.size()) - 1);
 }
 
@@ -220,12 +238,12 @@ Value TermGraph::gather(const Value& value) {
   Value distinct = value;
   distinct.index.buffer = without_unread_fill(value);
   for (int axis = 0; axis < std::ssize(value.shape); ++axis)
-    distinct.shape[axis] = moves(value.index, axis) ? value.shape[axis] : 1;
+    distinct.shape[axis] = moves(value.index, axis) ? value.shape[axis] : Size(1);
   return {value.shape, copy(distinct).index};
 }
 
 int TermGraph::check(const Value& indices, Check bounds) {
-  const bool is_narrow = bounds.extent <= std::numeric_limits<int32_t>::max();
+  const bool is_narrow = bounds.extent.most() <= std::numeric_limits<int32_t>::max();
   const auto table = static_cast<int>(buffers.size());
   buffers.push_back(
       {.layout = dense_layout(is_narrow ? DType::kInt32 : DType::kInt64, indices.shape)});
@@ -255,7 +273,7 @@ Value TermGraph::apply(Pointwise mode, DType result, const std::vector<Value>& a
   return scalar(bits.data(), result, term.shape);
 }
 
-Value TermGraph::fold(Fold fold, Dims shape, Dims folded, std::vector<Access> factors) {
+Value TermGraph::fold(Fold fold, Sizes shape, Sizes folded, std::vector<Access> factors) {
   const DType dtype = terms[factors[0].buffer].dtype;
   if (is_empty(folded)) return filled(fold == Fold::kProduct ? 1 : 0, dtype, std::move(shape));
   if (factors.size() == 1 && volume(folded) == 1) return {std::move(shape), std::move(factors[0])};
@@ -271,7 +289,7 @@ Value TermGraph::along_line(const Value& value, int axis, Line line, Fold fold) 
   const auto rank = static_cast<int>(value.shape.size());
   const int positions = term_of(indices(value.shape[axis])).buffer;
   line.elements = line.results = {positions, {{axis, 0}}};
-  Dims shape = value.shape;
+  Sizes shape = value.shape;
   Term term = {.kind = Term::Kind::kFold,
                .dtype = line.gives_positions() ? DType::kInt64 : term_of(value).dtype,
                .operands = {value.index},
@@ -287,14 +305,14 @@ Value TermGraph::along_line(const Value& value, int axis, Line line, Fold fold) 
     line.results.motions.clear();
   }
   for (int other = 0; other < rank; ++other)
-    term.shape.push_back(other == axis || moves(value.index, other) ? shape[other] : 1);
+    term.shape.push_back(other == axis || moves(value.index, other) ? shape[other] : Size(1));
   term.line = std::move(line);
   return {std::move(shape), add(std::move(term)).index};
 }
 
-Value TermGraph::reshape(const Value& value, const Dims& shape) {
+Value TermGraph::reshape(const Value& value, const Sizes& shape) {
   if (value.index.motions.empty()) return {shape, value.index};
-  const Dims coarse = common_coarsening(value.shape, shape);
+  const Sizes coarse = common_coarsening(value.shape, shape);
   Access joining = linear_index(value.shape, coarse);
   Value joined;
   if (joining.motions.size() == coarse.size()) {
@@ -310,7 +328,7 @@ Value TermGraph::reshape(const Value& value, const Dims& shape) {
   return view(joined, shape, linear_index(shape, coarse));
 }
 
-Value TermGraph::assemble(Dims shape, const std::vector<Value>& parts, std::vector<Access> places) {
+Value TermGraph::assemble(Sizes shape, const std::vector<Value>& parts, std::vector<Access> places) {
   Term term = {
       .kind = Term::Kind::kPieces, .dtype = term_of(parts[0]).dtype, .shape = std::move(shape)};
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -329,7 +347,7 @@ Value TermGraph::overwrite(const Value& base, const Value& update, Access place,
   if (is_empty(update.shape)) return base;
   drop_unit_axes(place, update.shape);
   std::ranges::sort(place.motions, {}, &Motion::dim);
-  const auto is_zero = [](int64_t start) { return start == 0; };
+  const auto is_zero = [](Size start) { return start == Size(0); };
   if (!fold && update.shape == base.shape && place.lookups.empty() &&
       place.motions == identity_access(0, base.shape).motions &&
       std::ranges::all_of(place.start, is_zero))
@@ -386,7 +404,7 @@ std::optional<Value> TermGraph::add_patch(const Value& total, const Value& part)
   return sum.shape == part.shape ? sum : reshape(sum, part.shape);
 }
 
-Value TermGraph::call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape) {
+Value TermGraph::call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Sizes shape) {
   Term term = {
       .kind = Term::Kind::kCall, .dtype = dtype, .shape = std::move(shape), .op = std::move(op)};
   for (const Value& argument : arguments) {

@@ -5,20 +5,20 @@
 
 #include "jit/ir/program.h"
 
-// A graph for known sizes in which layout ops have become the indices on the edges, and in which
+// A graph for one class of sizes in which layout ops have become the indices on the edges, and in which
 // every cast and broadcast is explicit.
 namespace einjit::jit {
 
 // A tensor as a view of a term: `index.buffer` is the term's number. The table of a look-up is a
 // buffer already, and only a gather's operand and a piece's place have any.
 struct Value {
-  Dims shape;
+  Sizes shape;
   Access index;
 };
 
 // A part of a kPieces term. Its operand and `place` are both indexed by the axes of `shape`.
 struct Piece {
-  Dims shape;
+  Sizes shape;
   Access place;
 };
 
@@ -37,7 +37,7 @@ struct Term {
 
   Kind kind = Kind::kBuffer;
   DType dtype = DType::kFloat32;  // Never a half type.
-  Dims shape;
+  Sizes shape;
   std::vector<Access> operands;  // Of earlier terms.
   bool stored = false;           // Op by op, it is a statement of its own.
 
@@ -51,7 +51,7 @@ struct Term {
   Pointwise mode = Pointwise::kAdd;  // kApply.
   // kFold: of the product of the operands, whose axes are those of `shape` and then `folded`.
   Fold fold = Fold::kSum;
-  Dims folded;
+  Sizes folded;
   std::optional<Line> line;  // kFold: what stands in for the fold, in the same axes.
   // kMerge: one piece, whose runs of axes are joined. kPieces: one piece per operand.
   std::vector<Piece> pieces;
@@ -71,9 +71,9 @@ struct Term {
 };
 
 // The values that give each element of `shape` from `index`, whose dimensions are value's axes.
-Value view(const Value& value, Dims shape, Access index);
+Value view(const Value& value, Sizes shape, Access index);
 // NumPy's broadcasting.
-Value broadcast(const Value& value, const Dims& shape);
+Value broadcast(const Value& value, const Sizes& shape);
 
 // Builds terms in evaluation order. Ops on scalars are done at once, and no term is empty.
 class TermGraph {
@@ -95,9 +95,11 @@ class TermGraph {
 
   Value read(int buffer);
   Value constant(const Tensor& tensor);
+  // Of int64. Open ones are read from memory when the plan runs.
+  Value integers(const Sizes& elements, const Sizes& shape);
   // 0, 1, 2 and so on.
-  Value indices(int64_t count);
-  Value filled(double element, DType dtype, Dims shape);
+  Value indices(Size count);
+  Value filled(double element, DType dtype, Sizes shape);
 
   // Rounds to `dtype`, and holds the result in its carrier.
   Value convert(const Value& value, DType dtype);
@@ -109,12 +111,12 @@ class TermGraph {
   // The arguments have one shape, and the types that the mode takes.
   Value apply(Pointwise mode, DType result, const std::vector<Value>& arguments);
   // Each factor's index is over the axes of `shape` and then those of `folded`.
-  Value fold(Fold fold, Dims shape, Dims folded, std::vector<Access> factors);
+  Value fold(Fold fold, Sizes shape, Sizes folded, std::vector<Access> factors);
   // The line's routine along an axis of at least two elements. Its accesses are filled in here.
   Value along_line(const Value& value, int axis, Line line, Fold fold);
-  Value reshape(const Value& value, const Dims& shape);
+  Value reshape(const Value& value, const Sizes& shape);
   // Puts each part where its place says.
-  Value assemble(Dims shape, const std::vector<Value>& parts, std::vector<Access> places);
+  Value assemble(Sizes shape, const std::vector<Value>& parts, std::vector<Access> places);
 
   // `base`, with `update` put or folded where `place` says.
   Value overwrite(const Value& base, const Value& update, Access place,
@@ -122,12 +124,12 @@ class TermGraph {
 
   // `total + part`, by writing only where `part` is not zero. Nothing unless that is a small patch.
   std::optional<Value> add_patch(const Value& total, const Value& part);
-  Value call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Dims shape);
+  Value call(OpPtr op, const std::vector<Value>& arguments, DType dtype, Sizes shape);
 
  private:
   Value add(Term term);
   Value add_without_repeats(Term term);
-  Value scalar(const void* bytes, DType dtype, Dims shape);
+  Value scalar(const void* bytes, DType dtype, Sizes shape);
   bool holds_only(const Term& term, DType half) const;
   std::optional<DType> half_of(const Term& term) const;
   Value add_move(Term term);

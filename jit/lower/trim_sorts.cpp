@@ -20,16 +20,16 @@ void for_each_read_of(Program& program, const BufferUses& uses, int buffer, Visi
 
 void trim(Program& program, const BufferUses& uses, Statement& sort, Motion written) {
   const int buffer = sort.output.buffer;
-  int64_t& extent = program.buffers[buffer].layout.shape[written.dim];
-  int64_t first = extent - 2;  // An axis keeps at least two elements.
-  int64_t last = 0;
-  for_each_read_of(program, uses, buffer, [&](const Dims& extents, const Access& read) {
+  Size& extent = program.buffers[buffer].layout.shape[written.dim];
+  Size first = extent - 2;  // An axis keeps at least two elements.
+  Size last = 0;
+  for_each_read_of(program, uses, buffer, [&](const Sizes& extents, const Access& read) {
     const auto [low, high] = reach(extents, read, written.dim);
-    first = std::min(first, low);
-    last = std::max(last, high);
+    first = smaller(first, low);
+    last = larger(last, high);
   });
-  extent = sort.extents[written.axis] = std::max<int64_t>(last - first + 1, 2);
-  for_each_read_of(program, uses, buffer, [&](const Dims& /*extents*/, Access& read) {
+  extent = sort.extents[written.axis] = larger(last - first + 1, 2);
+  for_each_read_of(program, uses, buffer, [&](const Sizes& /*extents*/, Access& read) {
     add_to_start(read, written.dim, -first);
   });
   for_each_read(sort, [&](Access& read) {

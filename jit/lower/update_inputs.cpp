@@ -12,7 +12,7 @@ namespace einjit::jit {
 namespace {
 
 Statement copy_between(const Program& program, int from, int to) {
-  const Layout& layout = program.buffers[to].layout;
+  const OpenLayout& layout = program.buffers[to].layout;
   Statement copy = {
       .factors = {load_of(identity_access(from, layout.shape), carrier_of(layout.dtype))},
       .output = identity_access(to, layout.shape)};
@@ -21,7 +21,7 @@ Statement copy_between(const Program& program, int from, int to) {
 }
 
 int add_temporary_like(Program& program, int buffer) {
-  const Layout& layout = program.buffers[buffer].layout;
+  const OpenLayout& layout = program.buffers[buffer].layout;
   program.buffers.push_back({.layout = dense_layout(layout.dtype, layout.shape)});
   return static_cast<int>(program.buffers.size()) - 1;
 }

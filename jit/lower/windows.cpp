@@ -24,13 +24,15 @@ std::vector<int> numbers_from(int first, int count) {
   return numbers;
 }
 
-template <class Item>
-std::vector<Item> joined(std::vector<Item> first, const std::vector<Item>& second) {
+template <class List = std::vector<int>>
+List joined(List first, const List& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
-Dims first_extents(const Dims& shape, int count) { return {shape.begin(), shape.begin() + count}; }
+Sizes first_extents(const Sizes& shape, int count) {
+  return {shape.begin(), shape.begin() + count};
+}
 
 bool moves_any(const Value& value, int first_axis, int axes) {
   return std::ranges::any_of(value.index.motions, [&](const Motion& motion) {
@@ -39,10 +41,10 @@ bool moves_any(const Value& value, int first_axis, int axes) {
 }
 
 // The part from `start` to `start + extent` along one axis.
-Value range_of(const Value& value, int axis, int64_t start, int64_t extent) {
+Value range_of(const Value& value, int axis, Size start, Size extent) {
   Access index = identity_access(0, value.shape);
   add_to_start(index, axis, start);
-  Dims shape = value.shape;
+  Sizes shape = value.shape;
   shape[axis] = extent;
   return view(value, std::move(shape), std::move(index));
 }
@@ -58,10 +60,10 @@ Value reversed_from(const Value& value, int first_axis) {
 }
 
 // Those that every window has in the padding. Models pool a whole image with a far larger window.
-void drop_idle_taps(ops::WindowAxis& axis, int64_t extent, int64_t positions) {
-  const int64_t lead = std::max<int64_t>(axis.before - ((positions - 1) * axis.stride), 0);
+void drop_idle_taps(ops::WindowAxis& axis, Size extent, Size positions) {
+  const int64_t lead = std::max<int64_t>(axis.before - ((positions.most() - 1) * axis.stride), 0);
   const int64_t first = ceil_div(lead, axis.dilation);
-  const int64_t last = std::min(axis.taps - 1, (axis.before + extent - 1) / axis.dilation);
+  const int64_t last = std::min(axis.taps - 1, (axis.before + extent.most() - 1) / axis.dilation);
   if (last < first) return;
   axis.taps = last - first + 1;
   axis.before -= first * axis.dilation;
@@ -73,8 +75,8 @@ class WindowLowering {
       : terms_(terms), arithmetic_(arithmetic), result_(result), dtype_(carrier_of(result.dtype)) {}
 
   Value slide(const ops::SlidingWindow& op, const Value& input) {
-    const Dims positions = first_extents(ops::last_extents(result_.shape, 2 * op.window.size()),
-                                         static_cast<int>(op.window.size()));
+    const Sizes positions = first_extents(ops::last_extents(result_.shape, 2 * op.window.size()),
+                                          static_cast<int>(op.window.size()));
     return windows(input, op.axes(), positions, zero());
   }
 
@@ -92,15 +94,15 @@ class WindowLowering {
 
   Value pool(const ops::Pooling& op, const Value& input) {
     WindowAxes axes = op.axes();
-    const Dims positions = ops::last_extents(result_.shape, axes.size());
-    const Dims extents = ops::last_extents(input.shape, axes.size());
+    const Sizes positions = ops::last_extents(result_.shape, axes.size());
+    const Sizes extents = ops::last_extents(input.shape, axes.size());
     for (size_t i = 0; i < axes.size(); ++i) drop_idle_taps(axes[i], extents[i], positions[i]);
     const Value all = windows(terms_.convert(input, dtype_), axes, positions,
                               terms_.constant(op.fill_for(dtype_)));
     const bool averages = op.mode != ops::PoolingMode::kMax;
     const Value folded =
         arithmetic_.reduce(averages ? ops::ReduceMode::kSum : ops::ReduceMode::kMax, all,
-                           {dtype_, joined(result_.shape, Dims(axes.size(), 1))});
+                           {dtype_, joined(result_.shape, Sizes(axes.size(), 1))});
     Value totals = terms_.reshape(folded, result_.shape);
     if (!averages) return totals;
     const Value divisor = taps_counted(op, extents, positions);
@@ -122,7 +124,7 @@ class WindowLowering {
     };
     const auto operand = [&](ConvolutionPart part) {
       Value input = terms_.convert(*parts.at(static_cast<size_t>(part)), dtype_);
-      Dims grouped_shape = sizes.grouped_shape(part);
+      Sizes grouped_shape = sizes.grouped_shape(part);
       if (part == ConvolutionPart::kImage) {
         input = without_zero_border(input, axes);
         std::ranges::copy(ops::last_extents(input.shape, rank), grouped_shape.end() - rank);
@@ -133,7 +135,7 @@ class WindowLowering {
                                              : grouped;
     };
     // The result's labels come first: 0, 1, 2 and then `own`. Those that are summed follow.
-    const Dims shape = sizes.grouped_shape(wanted);
+    const Sizes shape = sizes.grouped_shape(wanted);
     const std::vector<int> own = numbers_from(3, rank);
     const int summed = 3 + rank;
     const std::vector<int> others = numbers_from(summed + 1, rank);
@@ -164,7 +166,7 @@ class WindowLowering {
   }
 
   Value contract(const std::vector<Value>& factors, const std::vector<std::vector<int>>& labels,
-                 const Dims& shape) {
+                 const Sizes& shape) {
     return stored(arithmetic_.contract(factors, labels, {dtype_, shape}));
   }
 
@@ -187,7 +189,7 @@ class WindowLowering {
   }
 
   // Padding is stored, so a wild parameter could fill the memory for a tiny result.
-  void check_padded_size(const Dims& inside, const Dims& whole) const {
+  void check_padded_size(const Sizes& inside, const Sizes& whole) const {
     constexpr double kMostFreeElements = 1 << 28;
     constexpr double kMostGrowth = 1 << 14;
     const double needed = std::max(volume(inside), volume(result_.shape));
@@ -199,14 +201,18 @@ class WindowLowering {
   }
 
   // Along the axes from `first` on, the elements from `starts` that number `extents`, with `fill`
-  // for those beyond either end.
-  Value padded(Value value, int first, const Dims& starts, const Dims& extents, const Value& fill) {
-    Dims shape = value.shape;
-    std::ranges::copy(extents, shape.begin() + first);
-    Dims margins;
+  // for those beyond either end. Where the padding at an open end would vary, it is the longest.
+  Value padded(Value value, int first, const Sizes& starts, Sizes extents, const Value& fill) {
     for (int i = 0; i < std::ssize(extents); ++i) {
-      const int64_t begin = std::max<int64_t>(starts[i], 0);
-      const int64_t end = std::min(starts[i] + extents[i], value.shape[first + i]);
+      const Size overhang = starts[i] + extents[i] - value.shape[first + i];
+      if (overhang.most() > 0) extents[i] += overhang.most() - overhang;
+    }
+    Sizes shape = value.shape;
+    std::ranges::copy(extents, shape.begin() + first);
+    Sizes margins;
+    for (int i = 0; i < std::ssize(extents); ++i) {
+      const Size begin = larger(starts[i], 0);
+      const Size end = smaller(starts[i] + extents[i], value.shape[first + i]);
       if (end <= begin) return broadcast(fill, shape);
       value = range_of(value, first + i, begin, end - begin);
       margins.push_back(begin - starts[i]);
@@ -214,7 +220,7 @@ class WindowLowering {
     if (value.shape == shape) return value;
 
     // What is broadcast stays so.
-    Dims distinct = shape;
+    Sizes distinct = shape;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       if (value.shape[axis] == shape[axis] && !moves(value.index, axis))
         distinct[axis] = value.shape[axis] = 1;
@@ -222,14 +228,14 @@ class WindowLowering {
     check_padded_size(value.shape, distinct);
     std::vector<Value> parts;
     std::vector<Access> places;
-    Dims box = distinct;
+    Sizes box = distinct;
     Access corner = identity_access(0, distinct);
     for (int i = 0; i < std::ssize(extents); ++i) {
       const int axis = first + i;
-      const int64_t inside = value.shape[axis];
-      const int64_t end = margins[i] + inside;
+      const Size inside = value.shape[axis];
+      const Size end = margins[i] + inside;
       for (const auto& [start, width] :
-           {std::pair(int64_t{0}, margins[i]), std::pair(end, distinct[axis] - end)}) {
+           {std::pair(Size(0), margins[i]), std::pair(end, distinct[axis] - end)}) {
         box[axis] = width;
         parts.push_back(broadcast(fill, box));
         add_to_start(places.emplace_back(corner), axis, start);
@@ -243,14 +249,14 @@ class WindowLowering {
   }
 
   // From (..., extents) to (..., positions, taps).
-  Value windows(const Value& input, const WindowAxes& axes, const Dims& positions,
+  Value windows(const Value& input, const WindowAxes& axes, const Sizes& positions,
                 const Value& fill) {
     const int rank = static_cast<int>(axes.size());
     const int first = static_cast<int>(input.shape.size()) - rank;
-    Dims shape = joined(first_extents(input.shape, first), positions);
+    Sizes shape = joined(first_extents(input.shape, first), positions);
     Access index = identity_access(0, first_extents(shape, first));
-    Dims starts;
-    Dims extents;
+    Sizes starts;
+    Sizes extents;
     for (int i = 0; i < rank; ++i) {
       starts.push_back(-axes[i].before);
       extents.push_back(((positions[i] - 1) * axes[i].stride) + axes[i].span());
@@ -265,7 +271,7 @@ class WindowLowering {
   // taps, more).
   static Value along_combs(const Value& factor, int first, const std::vector<Comb>& combs) {
     const int rank = static_cast<int>(combs.size());
-    Dims shape = factor.shape;
+    Sizes shape = factor.shape;
     Access index = identity_access(0, first_extents(shape, first));
     shape.insert(shape.begin() + first, rank, 1);
     for (int i = 0; i < rank; ++i) {
@@ -289,20 +295,20 @@ class WindowLowering {
 
   // The transpose of windows that are the product of factors (..., positions, taps, more), summed
   // over the further axes. It has a piece for each choice of a comb on each axis.
-  Value transposed(std::vector<Value> factors, const WindowAxes& axes, const Dims& shape) {
+  Value transposed(std::vector<Value> factors, const WindowAxes& axes, const Sizes& shape) {
     const int rank = static_cast<int>(axes.size());
     const int first = static_cast<int>(shape.size()) - rank;
     std::vector<std::vector<Comb>> combs;
-    Dims starts;
-    Dims extents;
+    Sizes starts;
+    Sizes extents;
     for (int i = 0; i < rank; ++i) {
-      const int64_t positions = factors[0].shape[first + i];
-      int64_t low = positions;
-      int64_t high = -1;
+      const Size positions = factors[0].shape[first + i];
+      Size low = positions;
+      Size high = -1;
       for (const Comb& comb : combs.emplace_back(combs_of(axes[i], shape[first + i], positions))) {
         if (comb.taps == 0) continue;
-        low = std::min(low, comb.first_position);
-        high = std::max(high, comb.last_position());
+        low = smaller(low, comb.first_position);
+        high = larger(high, positions + (comb.last_position() - positions).most());
       }
       if (high < low) return broadcast(zero(), shape);
       for (Comb& comb : combs.back()) comb.first_position -= low;
@@ -322,8 +328,8 @@ class WindowLowering {
     std::vector<Value> parts;
     std::vector<Access> places;
     std::vector<Comb> chosen;
-    const std::function<void(const Dims&, const Access&)> choose = [&](const Dims& box,
-                                                                       const Access& place) {
+    const std::function<void(const Sizes&, const Access&)> choose = [&](const Sizes& box,
+                                                                        const Access& place) {
       check_interrupt();
       const int i = static_cast<int>(chosen.size());
       const int axis = static_cast<int>(box.size());
@@ -354,7 +360,7 @@ class WindowLowering {
   }
 
   Value sum_along_combs(std::vector<Value> factors, int first, const std::vector<Comb>& combs,
-                        const Dims& shape) {
+                        const Sizes& shape) {
     for (Value& factor : factors) factor = along_combs(factor, first, combs);
     const std::vector<int> labels = ops::all_axes(factors[0].shape.size());
     return arithmetic_.contract(factors, std::vector(factors.size(), labels), {dtype_, shape});
@@ -362,10 +368,10 @@ class WindowLowering {
 
   // Each piece is a convolution of the response with some of the filter's taps, in reverse.
   Value image_from(const Value& filter, const Value& response, const WindowAxes& axes,
-                   const Dims& shape) {
+                   const Sizes& shape) {
     const int rank = static_cast<int>(axes.size());
     const int kernel = 3 + (2 * rank);
-    const Dims whole =
+    const Sizes whole =
         joined(joined(first_extents(shape, 3), ops::last_extents(response.shape, rank)),
                joined(ops::last_extents(filter.shape, rank), {filter.shape[1]}));
     const auto spread = [&](const Value& value, const std::vector<int>& along) {
@@ -377,13 +383,13 @@ class WindowLowering {
   }
 
   // What each sum of a pooling is divided by.
-  Value taps_counted(const ops::Pooling& op, const Dims& extents, const Dims& positions) {
+  Value taps_counted(const ops::Pooling& op, const Sizes& extents, const Sizes& positions) {
     const DType dtype = real_of(dtype_);
     const WindowAxes axes = op.axes();
     Value total;
     for (size_t i = 0; i < axes.size(); ++i) {
       const Dims counts = op.taps_counted(axes[i], extents[i], positions[i]);
-      Dims shape(axes.size(), 1);
+      Sizes shape(axes.size(), 1);
       shape[i] = std::ssize(counts);
       const Value line = broadcast(
           terms_.constant(ops::reshaped(Tensor::vector_of(counts).as(dtype), shape)), positions);

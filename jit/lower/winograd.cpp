@@ -76,6 +76,14 @@ bool is_product_of_loads(const Program& program, const Statement& statement) {
          std::ranges::all_of(statement.factors, is_plain);
 }
 
+// The last tile of an open axis overlaps the one before, so some results are written twice.
+bool can_tile(const Statement& statement, int axis) {
+  const Size positions = statement.extents[axis];
+  bool updates = false;
+  for_each_read(statement, [&](const Access& read) { updates |= read.buffer == statement.output.buffer; });
+  return !positions.is_open() || (positions.least() >= kResults && !updates);
+}
+
 std::optional<ThreeTaps> three_taps_along(const Statement& statement, int factor, int dim) {
   const Access& image = statement.factors[factor].inputs[0];
   const Access& filter = statement.factors[1 - factor].inputs[0];
@@ -88,15 +96,15 @@ std::optional<ThreeTaps> three_taps_along(const Statement& statement, int factor
   if (pair.size() != 2 || pair[0].step != pair[1].step) return std::nullopt;
   if (moves(filter, pair[0].axis)) std::swap(pair[0], pair[1]);
   const ThreeTaps window = {factor, dim, pair[0].axis, pair[1].axis};
-  const bool fits = statement.extents[window.tap] == kTaps && moves(filter, window.tap) &&
+  const bool fits = statement.extents[window.tap] == Size(kTaps) && moves(filter, window.tap) &&
                     !moves(statement.output, window.tap) && !moves(filter, window.position) &&
-                    moves(statement.output, window.position);
+                    moves(statement.output, window.position) && can_tile(statement, window.position);
   return fits ? std::optional(window) : std::nullopt;
 }
 
 // How far the statement reaches along each dimension of its image.
-Dims reached_shape(const Program& program, const Statement& statement, const Access& image) {
-  Dims shape = program.buffers[image.buffer].layout.shape;
+Sizes reached_shape(const Program& program, const Statement& statement, const Access& image) {
+  Sizes shape = program.buffers[image.buffer].layout.shape;
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
     const auto [low, high] = reach(statement.extents, image, dim);
     shape[dim] = high - low + 1;
@@ -107,7 +115,7 @@ Dims reached_shape(const Program& program, const Statement& statement, const Acc
 // In multiply-adds.
 double cost_by_nodes(const Program& program, const Statement& statement, const ThreeTaps& window,
                      const Costs& costs) {
-  const Dims& extents = statement.extents;
+  const Sizes& extents = statement.extents;
   const auto positions = static_cast<double>(extents[window.position]);
   const double nodes = kNodes * std::ceil(positions / kResults);
   const Access& image = statement.factors[window.image].inputs[0];
@@ -127,7 +135,7 @@ std::optional<ThreeTaps> window_that_gains(const Program& program, const Stateme
   std::optional<ThreeTaps> best;
   double least = kLargestShare * volume(statement.extents);
   for (int factor = 0; factor < 2; ++factor) {
-    const Layout& image = program.buffers[statement.factors[factor].inputs[0].buffer].layout;
+    const OpenLayout& image = program.buffers[statement.factors[factor].inputs[0].buffer].layout;
     for (int dim = 0; dim < std::ssize(image.shape); ++dim) {
       const std::optional<ThreeTaps> window = three_taps_along(statement, factor, dim);
       const double cost = window ? cost_by_nodes(program, statement, *window, costs) : 2 * least;
@@ -159,10 +167,10 @@ class NodeRewriter {
     const Access& filter = direct.factors[1 - window.image].inputs[0];
     std::ranges::stable_sort(axes, {}, [&](int axis) {
       const Motion& motion = *std::ranges::find(direct.output.motions, axis, &Motion::axis);
-      return std::tuple(moves(filter, axis), motion.dim, -std::abs(motion.step));
+      return std::tuple(moves(filter, axis), motion.dim, -std::abs(motion.step.estimate()));
     });
     axes.insert(axes.begin(), node_axis(direct));
-    Dims shape;
+    Sizes shape;
     for (const int axis : axes) shape.push_back(products.extents[axis]);
     const Access sums = products.output = access_along(add_temporary(shape), axes);
     add(std::move(products));
@@ -171,16 +179,23 @@ class NodeRewriter {
 
  private:
   struct Tiles {
-    int64_t first = 0;
-    int64_t count = 0;
+    Size first;
+    Size count;
     int64_t results = 0;  // Of each.
+    Size first_position;
   };
 
   static std::vector<Tiles> tiles_of(const Statement& direct, const ThreeTaps& window) {
-    const int64_t positions = direct.extents[window.position];
-    std::vector<Tiles> runs = {{0, positions / kResults, kResults},
-                               {positions / kResults, 1, positions % kResults}};
-    std::erase_if(runs, [](const Tiles& tiles) { return tiles.count * tiles.results == 0; });
+    const Size positions = direct.extents[window.position];
+    std::vector<Tiles> runs;
+    if (positions.is_open()) {
+      const Size last = ceil_div(positions, kResults) - 1;
+      runs = {{0, last, kResults, 0}, {last, 1, kResults, positions - kResults}};
+    } else {
+      const int64_t whole = positions / kResults;
+      runs = {{0, whole, kResults, 0}, {whole, 1, positions % kResults, whole * kResults}};
+    }
+    std::erase_if(runs, [](const Tiles& tiles) { return tiles.count * tiles.results == Size(0); });
     return runs;
   }
 
@@ -190,7 +205,7 @@ class NodeRewriter {
     program_.buffers.push_back(std::move(buffer));
     return static_cast<int>(program_.buffers.size()) - 1;
   }
-  int add_temporary(const Dims& shape) {
+  int add_temporary(const Sizes& shape) {
     return add_buffer({.layout = dense_layout(kReal, shape)});
   }
   int add_table(Row (*row_of)(int)) {
@@ -203,13 +218,13 @@ class NodeRewriter {
   }
 
   void add(Statement statement) {
-    const Dims extents = statement.extents;
+    const Sizes extents = statement.extents;
     for_each_access(statement, [&](Access& access) {
-      std::erase_if(access.motions, [&](const Motion& each) { return extents[each.axis] == 1; });
+      std::erase_if(access.motions, [&](const Motion& each) { return is_unit(extents[each.axis]); });
     });
     std::vector<int> axes;
     for (int axis = 0; axis < std::ssize(extents); ++axis) {
-      if (extents[axis] > 1) axes.push_back(axis);
+      if (!is_unit(extents[axis])) axes.push_back(axis);
     }
     keep_axes(statement, extents, axes);
     program_.steps.emplace_back(std::move(statement));
@@ -220,7 +235,7 @@ class NodeRewriter {
   Access evaluate_image(const Statement& direct, const ThreeTaps& window) {
     const Access& image = direct.factors[window.image].inputs[0];
     const Access& filter = direct.factors[1 - window.image].inputs[0];
-    Dims extents = reached_shape(program_, direct, image);
+    Sizes extents = reached_shape(program_, direct, image);
     const int rank = static_cast<int>(extents.size());
     const int element = rank;
     const int node = rank + 1;
@@ -234,28 +249,28 @@ class NodeRewriter {
         return motion.dim == dim && !moves(filter, motion.axis);
       });
     });
-    std::erase_if(dims, [&](int dim) { return extents[dim] == 1; });
+    std::erase_if(dims, [&](int dim) { return is_unit(extents[dim]); });
     dims.insert(dims.begin(), node);
-    Dims shape;
+    Sizes shape;
     for (const int dim : dims) shape.push_back(extents[dim]);
     const int values = add_temporary(shape);
     const Access whole = access_along(values, dims);
 
     Access pixels = {.buffer = image.buffer};
     Access read = {.buffer = values, .motions = {{node_axis(direct), 0}}};
-    const int64_t step = std::ranges::find(image.motions, window.tap, &Motion::axis)->step;
+    const Size step = std::ranges::find(image.motions, window.tap, &Motion::axis)->step;
     for (int dim = 0; dim < rank; ++dim) {
       const bool is_tiled = dim == window.dim;
-      const int64_t low = is_tiled ? start_of(image, dim) : reach(direct.extents, image, dim).first;
+      const Size low = is_tiled ? start_of(image, dim) : reach(direct.extents, image, dim).first;
       add_to_start(pixels, dim, low);
-      pixels.motions.push_back({dim, dim, is_tiled ? kResults * step : 1});
+      pixels.motions.push_back({dim, dim, is_tiled ? kResults * step : Size(1)});
       if (is_tiled) pixels.motions.push_back({element, dim, step});
       const auto place = static_cast<int>(std::ranges::find(dims, dim) - dims.begin());
       if (place == std::ssize(dims)) continue;
       add_to_start(read, place, start_of(image, dim) - low);
       for (const Motion& motion : image.motions) {
         if (motion.dim == dim)
-          read.motions.push_back({motion.axis, place, is_tiled ? 1 : motion.step});
+          read.motions.push_back({motion.axis, place, is_tiled ? Size(1) : motion.step});
       }
     }
 
@@ -264,8 +279,10 @@ class NodeRewriter {
       extents[element] = tiles.results + kTaps - 1;
       Access from_first = identity_access(0, extents);
       add_to_start(from_first, window.dim, tiles.first);
+      Access own_pixels = compose(identity_access(0, extents), pixels);
+      add_to_start(own_pixels, window.dim, tiles.first_position * step);
       add({.extents = extents,
-           .factors = {load_of(compose(from_first, pixels), kReal),
+           .factors = {load_of(std::move(own_pixels), kReal),
                        load_of(access_along(image_table_, {node, element}), kReal)},
            .output = compose(from_first, whole),
            .origin = direct.origin});
@@ -274,7 +291,7 @@ class NodeRewriter {
   }
 
   Formula filter_at_nodes(const Statement& direct, const ThreeTaps& window) const {
-    Dims others = direct.extents;
+    Sizes others = direct.extents;
     others[window.tap] = 1;
     Formula formula;
     Expr& expr = formula.expr;
@@ -303,7 +320,7 @@ class NodeRewriter {
       spread.motions.push_back({axis, axis, axis == window.position ? kResults : 1});
       if (axis == window.position) spread.motions.push_back({window.tap, axis});
     }
-    add_to_start(spread, window.position, kResults * tiles.first);
+    add_to_start(spread, window.position, tiles.first_position);
     for_each_access(results, [&](Access& access) { access = compose(spread, access); });
     results.extents[window.position] = tiles.count;
     results.extents[window.tap] = tiles.results;

@@ -70,7 +70,7 @@ class CopyRemover {
     const int source = copied_buffer(program_, copy);
     if (source < 0 || source >= std::ssize(homes_) || copy.extents.empty()) return false;
     const Buffer& from = program_.buffers[source];
-    const Layout& to = program_.buffers[copy.output.buffer].layout;
+    const OpenLayout& to = program_.buffers[copy.output.buffer].layout;
     return from.role == Buffer::Role::kTemporary && from.layout.strides.empty() &&
            homes_[source] == source && writes_[source].front() < step &&
            uses_.first(copy.output.buffer) == step && !to.swapped && to.aligned;
@@ -89,7 +89,7 @@ bool copies_across_shapes(const Program& program) {
   for_each_statement(program, [&](const Statement& copy) {
     if (uses.writers[copy.output.buffer].size() < 2 || !copy.factors[0].expr.is_load()) return;
     const Buffer& from = program.buffers[copy.factors[0].inputs[0].buffer];
-    const Dims& shape = program.buffers[copy.output.buffer].layout.shape;
+    const Sizes& shape = program.buffers[copy.output.buffer].layout.shape;
     found = found || (from.role == Buffer::Role::kTemporary && from.layout.shape != shape &&
                       volume(from.layout.shape) == volume(shape));
   });

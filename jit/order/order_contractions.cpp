@@ -35,7 +35,7 @@ bool needs_order(const Statement& statement) {
 
 PathProblem problem_of(const Statement& statement, const Costs& costs) {
   PathProblem problem = {
-      {}, axes_of(statement.output), statement.extents, statement.dtype(), &costs};
+      {}, axes_of(statement.output), statement.extents.estimates(), statement.dtype(), &costs};
   problem.operands.reserve(statement.factors.size());
   for (const Formula& factor : statement.factors) {
     std::vector<int>& axes = problem.operands.emplace_back();
@@ -108,7 +108,7 @@ std::vector<int> idle_axes(const PathProblem& problem) {
 
 // Restates a step that is written in the whole contraction's axes in only those that it uses and
 // `axes`. Gives what each new axis was.
-std::vector<int> narrow_axes(Statement& step, const Dims& extents, std::vector<int> axes) {
+std::vector<int> narrow_axes(Statement& step, const Sizes& extents, std::vector<int> axes) {
   for_each_access(step, [&](const Access& access) {
     for (const Motion& motion : access.motions) axes.push_back(motion.axis);
   });
@@ -170,6 +170,7 @@ class Splitter {
 
   void split(Statement whole, const PathProblem& problem, const ContractionPath& path) {
     PathWalker walker(problem);
+    const Sizes extents = whole.extents;
     std::vector<Part> parts;
     parts.reserve(whole.factors.size() + path.size());
     for (Formula& factor : whole.factors) parts.emplace_back().factors.push_back(std::move(factor));
@@ -185,7 +186,7 @@ class Splitter {
         } else {
           next.factors.push_back(
               intermediate({.factors = std::move(part.factors), .origin = whole.origin}, part.join,
-                           problem.extents));
+                           extents));
         }
       }
       if (&members == &path.back()) {
@@ -197,11 +198,11 @@ class Splitter {
         parts.push_back(std::move(next));
       } else {
         parts.push_back({{intermediate({.factors = std::move(next.factors), .origin = whole.origin},
-                                       join, problem.extents)}});
+                                       join, extents)}});
       }
     }
     whole.written_path.clear();
-    narrow_axes(whole, problem.extents, idle_axes(problem));
+    narrow_axes(whole, extents, idle_axes(problem));
     append(std::move(whole));
   }
 
@@ -227,7 +228,7 @@ class Splitter {
   }
 
   // Computes the step unless that is already done, and gives the factor that reads its result.
-  Formula intermediate(Statement step, const JoinCost& result, const Dims& extents) {
+  Formula intermediate(Statement step, const JoinCost& result, const Sizes& extents) {
     const DType dtype = step.dtype();
     check_size(result, dtype);
     step.output = access_along(static_cast<int>(program_.buffers.size()), result.labels);
@@ -236,7 +237,7 @@ class Splitter {
     Formula reader = load_of(earlier.value_or(step.output), dtype);
     for (Motion& motion : reader.inputs[0].motions) motion.axis = axes[motion.axis];
     if (!earlier) {
-      Dims shape;
+      Sizes shape;
       for (const int axis : result.labels) shape.push_back(extents[axis]);
       program_.buffers.push_back({.layout = {.dtype = dtype, .shape = std::move(shape)}});
       append(std::move(step));

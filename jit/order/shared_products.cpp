@@ -10,7 +10,7 @@ namespace {
 
 // A statement's computation, with its axes numbered in order of appearance.
 struct Signature {
-  std::vector<int64_t> key;
+  Sizes key;
   std::vector<int> axes;  // The statement's own, in that order.
 
   int number(int axis) {
@@ -30,7 +30,7 @@ struct Signature {
       key.insert(key.end(), {read.buffer, std::ssize(read.motions), std::ssize(read.start)});
       key.insert(key.end(), read.start.begin(), read.start.end());
       std::ranges::sort(read.motions, {},
-                        [](const Motion& motion) { return std::pair(motion.dim, motion.step); });
+                        [](const Motion& motion) { return std::pair(motion.dim, motion.step.identity()); });
       for (const Motion& motion : read.motions) {
         key.insert(key.end(), {number(motion.axis), motion.dim, motion.step});
       }

@@ -25,7 +25,7 @@ class SharedProducts {
 
   std::vector<int> writers_;  // Of the buffers that the program began with.
   bool reads_a_buffer_twice_ = false;
-  std::map<std::vector<int64_t>, Access> results_;
+  std::map<Sizes, Access> results_;
 };
 
 }  // namespace einjit::jit

@@ -196,7 +196,7 @@ class CheckedPlan final : public Plan {
 }  // namespace
 
 PlanPtr with_checks(PlanPtr plan, GraphPtr graph, const PlanRequest& request) {
-  return std::make_shared<CheckedPlan>(std::move(plan), std::move(graph), request.inputs,
+  return std::make_shared<CheckedPlan>(std::move(plan), std::move(graph), request.input_layouts(),
                                        request.updates_inputs());
 }
 

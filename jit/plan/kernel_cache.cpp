@@ -1,6 +1,7 @@
 #include "jit/plan/kernel_cache.h"
 
 #include <cstring>
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -85,6 +86,26 @@ KernelPtr kernel_for(const Nest& nest, const Tiling& tiling, const Target& targe
                      bool try_onednn) {
   return cached_kernel(key_of(nest, tiling, target, try_onednn),
                        [&] { return compile_kernel(nest, tiling, target, try_onednn); });
+}
+
+KernelPtr shared_kernel_for(Nest nest, Tiling tiling, const Target& target) {
+  constexpr int64_t kLongestConstant = 16;
+  const auto those_above = [](const Dims& sizes, int64_t bound) {
+    AxisSet set = 0;
+    for (int i = 0; i < std::min<int>(64, sizes.size()); ++i)
+      set |= std::abs(sizes[i]) > bound ? only(i) : 0;
+    return set;
+  };
+  const auto open = [&](Operand& operand) {
+    operand.open_strides = those_above(operand.strides, kLongestConstant * item_size(operand.dtype));
+    for (Operand::Lookup& lookup : operand.lookups) lookup.is_open = lookup.stride != 0;
+  };
+  nest.open_extents = those_above(nest.extents, kLongestConstant);
+  std::ranges::for_each(nest.inputs, open);
+  open(nest.output);
+  tiling.open_prefetch = those_above(tiling.prefetch, 0);
+  const KernelPtr kernel = kernel_for(nest, tiling, target, false);
+  return has_open_sizes(nest, tiling) ? kernel->with_sizes(open_sizes_of(nest, tiling)) : kernel;
 }
 
 KernelPtr kernel_with_epilogue(const Nest& nest, const Expr& epilogue, const Tiling& tiling,

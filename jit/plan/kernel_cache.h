@@ -11,4 +11,7 @@ KernelPtr kernel_for(const Nest& nest, const Tiling& tiling, const Target& targe
 KernelPtr kernel_with_epilogue(const Nest& nest, const Expr& epilogue, const Tiling& tiling,
                                const Target& target);
 
+// For a nest of constant sizes: a kernel that is compiled with the large ones open, and given them.
+KernelPtr shared_kernel_for(Nest nest, Tiling tiling, const Target& target);
+
 }  // namespace einjit::jit

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "core/size_class.h"
 #include "jit/kernel/kernel.h"
 #include "jit/plan/joined_stage.h"
 #include "jit/plan/lookahead.h"
+#include "jit/plan/open_launch.h"
 #include "jit/plan/runner.h"
 #include "jit/plan/tile_loops.h"
 #include "jit/schedule/tiling.h"
@@ -20,6 +23,10 @@ class Launch {
   static constexpr int kPartials = -2;
 
   Launch(const Task& task, const Schedule& schedule, int64_t split_stride);
+
+  // One that is open cannot run, but gives those that can. They need no more scratch memory.
+  bool is_open() const { return open_ != nullptr; }
+  Launch with_sizes(SizeValues values) const;
 
   int64_t scratch_bytes() const { return worker_bytes_ * threads_; }
   Spread spread() const;
@@ -52,6 +59,7 @@ class Launch {
     Stage::Role role = Stage::Role::kCompute;
     bool is_joined =
         false;  // It finishes too, and stands for the later stages on a sum's last tile.
+    AxisSet axes = 0;
     int64_t period = 1;
     std::vector<Slot> slots;
     Dims tile_number;  // Steps that number the tiles of the stage's own axes.
@@ -72,6 +80,8 @@ class Launch {
   struct Progress;
 
   void add_loops(const Task& task, const Schedule& schedule);
+  void count_tiles();
+  void number_tiles(CompiledStage& stage) const;
   Slot slot_of(const Source& source, const Schedule& schedule) const;
   void add_fetches(const Task& task, const Schedule& schedule, const Staging& staging,
                    bool is_joined);
@@ -79,8 +89,12 @@ class Launch {
   bool add_stage(const Task& task, const Schedule& schedule, const Stage& stage,
                  const JoinedStage* joined = nullptr);
   Variant compile(const Task& task, const Schedule& schedule, const Stage& stage,
-                  const JoinedStage* joined, const Dims& extents, const Dims& next_tile);
+                  const JoinedStage* joined, const Dims& extents, const Sizes& next_tile,
+ OpenLaunch::Kernels& open);
   void pace_lookahead(int64_t iterations, const Costs& costs);
+  void fit_cuts_to(const Schedule& schedule, const StageNest& nest, const TiledNest& tiled);
+  void size_kernels(CompiledStage& stage, const OpenLaunch::Stage& open, SizeValues& values,
+                    const Dims& tile, const Dims& last) const;
 
   static char* address_of(const Slot& slot, const Bases& bases,
                           const TileLoops::Position& position);
@@ -91,6 +105,7 @@ class Launch {
   void seek_task(TileLoops::Position& position, int64_t task) const;
   void run_task(int64_t task, Bases bases) const;
 
+  std::shared_ptr<OpenLaunch> open_;
   TileLoops loops_;
   std::vector<int> axes_;
   int first_folded_ = 0;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "core/error.h"
@@ -19,11 +20,46 @@ bool can_stream(const Nest& nest, const Tiling& tiling) {
       nest.extents[axis] * item_bytes < kLineBytes)
     return false;
   for (int other = 0; other < nest.rank(); ++other) {
-    if (other != axis && nest.output.strides[other] % kLineBytes != 0) return false;
+    if (other != axis && !has(nest.output.open_strides, other) &&
+        nest.output.strides[other] % kLineBytes != 0)
+      return false;
   }
   // Half a line stored around the cache costs far more than a whole one.
   return item_bytes >= 4 && tiling.unroll[axis] * tiling.vector_bytes % kLineBytes == 0 &&
          nest.output.dtype == nest.body.dtype();
+}
+
+// Whether each call changes anything, if only where the operands start.
+bool has_open_sizes(const Task& task) {
+  const auto is_open = [](const Source& source) {
+    return source.offset.is_open() || source.traits.period.is_open() ||
+           source.traits.next_slice.is_open();
+  };
+  const auto reads_open = [&](const StridedFormula& formula) {
+    return std::ranges::any_of(formula.inputs, is_open);
+  };
+  return task.is_open() || is_open(task.output) || std::ranges::any_of(task.tables, is_open) ||
+         std::ranges::any_of(task.factors, reads_open) ||
+         (task.epilogue && reads_open(*task.epilogue));
+}
+
+OpenLaunch::Place place_of(const Task& task, const Source& source) {
+  OpenLaunch::Place place = {source.offset};
+  for (int axis = 0; axis < task.rank(); ++axis) place.strides.push_back(task.stride(source, axis));
+  return place;
+}
+
+OpenLaunch::Cut cut_of(const Task& task, const Schedule& schedule, int axis) {
+  constexpr int64_t kFewTilesPerThread = 16;
+  OpenLaunch::Cut cut = {task.extent(axis), schedule.tile[axis]};
+  const int64_t count = ceil_div(task.extents[axis], schedule.tile[axis]);
+  if (has(task.folded, axis))
+    cut.needed_tiles = std::min(count, std::max<int64_t>(schedule.splits, 2));
+  if (cut.extent < cut.needed_tiles) cut.extent.fix();
+  const bool are_shared = schedule.threads > 1 && (!has(task.folded, axis) || schedule.splits > 1);
+  cut.wanted_tiles =
+      are_shared && count <= kFewTilesPerThread * schedule.threads ? count : cut.needed_tiles;
+  return cut;
 }
 
 }  // namespace
@@ -35,6 +71,12 @@ Launch::Launch(const Task& task, const Schedule& schedule, int64_t split_stride)
       split_stride_(split_stride),
       widened_(schedule.widened),
       accumulates_(task.accumulates) {
+  if (has_open_sizes(task)) open_ = std::make_shared<OpenLaunch>();
+  for (int axis = 0; open_ && axis < task.rank(); ++axis) {
+    const Size extent = open_->extents.emplace_back(task.extent(axis));
+    // With no points nothing runs, which is wrong for an empty fold.
+    if (extent < (has(task.folded, axis) ? 1 : 0)) extent.fix();
+  }
   add_loops(task, schedule);
   const Staging staging = stages_of(task, schedule);
   const std::optional<JoinedStage> joined =
@@ -46,13 +88,20 @@ Launch::Launch(const Task& task, const Schedule& schedule, int64_t split_stride)
     if (!finishes || fold_tiles_ > 1) add_stage(task, schedule, stage);
     if (finishes) break;
   }
-  if (stages_.back().variants.front().streaming)
-    std::erase_if(fetches_,
-                  [&](const Fetch& fetch) { return fetch.slot.buffer == task.output.buffer; });
+  for (size_t i = fetches_.size(); i-- > 0;) {
+    if (open_) open_->fetches[i].most_pieces = fetches_[i].list.pieces();
+    if (!stages_.back().variants.front().streaming || fetches_[i].slot.buffer != task.output.buffer)
+      continue;
+    fetches_.erase(fetches_.begin() + static_cast<ptrdiff_t>(i));
+    if (open_) open_->fetches.erase(open_->fetches.begin() + static_cast<ptrdiff_t>(i));
+  }
   kernel_scratch_at_ = staging.scratch_bytes > 0 ? kHeaderBytes + staging.scratch_bytes : 0;
   table_at_ = kernel_scratch_at_ + round_up(kernel_scratch_bytes_, kLineBytes);
   int64_t entries = 2 * lookahead_entries_;
-  for (const Fetch& fetch : fetches_) entries += fetch.list.pieces();
+  for (Fetch& fetch : fetches_) {
+    entries += fetch.list.pieces();
+    if (open_) fetch.list.keep_at_most(0);
+  }
   cached_bytes += 8 * entries;
   worker_bytes_ = table_at_ + round_up(8 * entries, kLineBytes);
   if (threads_ > 1) description += concat(", on ", threads_, " threads");
@@ -62,7 +111,8 @@ void Launch::add_loops(const Task& task, const Schedule& schedule) {
   const auto inner = schedule.tile_order.end() - schedule.inner_tile_loops;
   const auto add_loop = [&](int axis) {
     if (schedule.tile[axis] == task.extents[axis]) return;
-    loops_.add(task.extents[axis], schedule.tile[axis]);
+    loops_.add(task.extents[axis], schedule.tile[axis], task.extent(axis).is_open());
+    if (open_) open_->cuts.push_back(cut_of(task, schedule, axis));
     axes_.push_back(axis);
   };
   std::for_each(schedule.tile_order.begin(), inner, add_loop);
@@ -71,14 +121,27 @@ void Launch::add_loops(const Task& task, const Schedule& schedule) {
                 schedule.kernel_order.end(), add_loop);
   first_inner_ = loops_.size();
   std::for_each(inner, schedule.tile_order.end(), add_loop);
+  count_tiles();
+}
+
+void Launch::count_tiles() {
   tasks_ = checked_mul(loops_.count(0, first_folded_), parts_ * splits_);
   fold_tiles_ = loops_.count(first_folded_, first_inner_);
   inner_tiles_ = loops_.count(first_inner_, loops_.size());
   threads_ = static_cast<int>(std::min<int64_t>(threads_, tasks_));
 }
 
+void Launch::number_tiles(CompiledStage& stage) const {
+  stage.tile_number.clear();
+  int64_t tiles = 1;
+  for (int loop = 0; loop < loops_.size(); ++loop) {
+    stage.tile_number.push_back(
+        has(stage.axes, axes_[loop]) ? std::exchange(tiles, tiles * loops_.count(loop)) : 0);
+  }
+}
+
 Spread Launch::spread() const {
-  if (threads_ == 1) return {};
+  if (threads_ == 1 || tasks_ == 0) return {};
   const int64_t tiles =
       ceil_div(tasks_, threads_) * ceil_div(fold_tiles_, splits_) * ceil_div(inner_tiles_, parts_);
   return {threads_, 0, loops_.share_of(static_cast<double>(tiles))};
@@ -89,13 +152,13 @@ bool Launch::keeps_state() const {
 }
 
 bool Launch::is_one_call() const {
-  return loops_.size() == 0 && stages_.size() == 1 && kernel_scratch_bytes_ == 0 &&
+  return tasks_ == 1 && loops_.size() == 0 && stages_.size() == 1 && kernel_scratch_bytes_ == 0 &&
          fetches_.empty() && !stages_[0].variants[0].streaming;
 }
 
 Launch::Slot Launch::slot_of(const Source& source, const Schedule& schedule) const {
-  if (source.buffer == kScratch) return {kScratch, kHeaderBytes + source.offset, {}};
-  Slot slot{source.buffer, source.offset, {}};
+  if (source.buffer == kScratch) return {kScratch, kHeaderBytes + source.offset.most(), {}};
+  Slot slot{source.buffer, source.offset.most(), {}};
   for (const int axis : axes_) slot.steps.push_back(source.strides[axis] * schedule.tile[axis]);
   return slot;
 }
@@ -105,15 +168,17 @@ void Launch::add_fetches(const Task& task, const Schedule& schedule, const Stagi
   for (const Stage& stage : staging.stages) {
     for (const Source& source : stage.operands) {
       const bool for_finish = stage.role == Stage::Role::kFinish && !is_joined;
-      const bool has_next = loops_.size() > 0 || source.traits.next_slice != 0 || for_finish;
+      const bool has_next = loops_.size() > 0 || source.traits.next_slice != Size(0) || for_finish;
       if (source.traits.locality != Locality::kFar || source.traits.is_recent || !has_next ||
           !source.lookups.empty())
         continue;
 
       Fetch fetch{slot_of(source, schedule), FetchList(source, schedule.tile),
-                  source.traits.next_slice, for_finish};
-      if (static_cast<double>(fetch.list.lines() * kLineBytes) <= task.target->l2_bytes)
-        fetches_.push_back(std::move(fetch));
+                  source.traits.next_slice.estimate(), for_finish};
+      if (static_cast<double>(fetch.list.lines() * kLineBytes) > task.target->l2_bytes) continue;
+      fetches_.push_back(std::move(fetch));
+      if (open_)
+        open_->fetches.push_back({place_of(task, source), source.dtype, source.traits.next_slice});
     }
   }
 }
@@ -139,45 +204,58 @@ void Launch::pace_lookahead(int64_t iterations, const Costs& costs) {
   for (Fetch& fetch : fetches_) fetch.list.cut(lookahead_lines_);
 }
 
+void Launch::fit_cuts_to(const Schedule& schedule, const StageNest& nest, const TiledNest& tiled) {
+  for (size_t loop = 0; loop < axes_.size(); ++loop) {
+    const int axis = nest.axis_of[axes_[loop]];
+    if (axis < 0) continue;
+    OpenLaunch::Cut& cut = open_->cuts[loop];
+    cut.unit = std::gcd(tiled.block(axis), schedule.tile[axes_[loop]]);
+    cut.fine_unit = std::gcd(cut.unit, axis == tiled.tiling.vector_axis ? tiled.lanes : 2);
+  }
+}
+
 bool Launch::add_stage(const Task& task, const Schedule& schedule, const Stage& stage,
                        const JoinedStage* joined) {
-  CompiledStage compiled = {.role = stage.role, .is_joined = joined != nullptr};
+  OpenLaunch::Stage open = {.period = 1};
   if (stage.role == Stage::Role::kPack)
-    compiled.period = period_of(std::span(stage.operands).first(stage.operands.size() - 1));
-  Dims next_tile;
+    open.period = period_of(std::span(stage.operands).first(stage.operands.size() - 1));
+  CompiledStage compiled = {stage.role, joined != nullptr, stage.axes, open.period.most()};
+  Sizes next_tile;
   for (const Source& source : stage.operands) {
-    const Dims& steps = compiled.slots.emplace_back(slot_of(source, schedule)).steps;
-    const auto moving =
-        std::find_if(steps.rbegin(), steps.rend(), [](int64_t step) { return step != 0; });
-    next_tile.push_back(moving == steps.rend() ? source.traits.next_slice : *moving);
+    compiled.slots.push_back(slot_of(source, schedule));
+    if (open_) open.places.push_back(place_of(task, source));
+    Size& next = next_tile.emplace_back(source.traits.next_slice);
+    for (const int axis : axes_) {
+      if (source.buffer != kScratch && source.strides[axis] != 0)
+        next = task.stride(source, axis) * schedule.tile[axis];
+    }
   }
-  int64_t tiles = 1;
-  for (int loop = 0; loop < loops_.size(); ++loop) {
-    compiled.tile_number.push_back(
-        has(stage.axes, axes_[loop]) ? std::exchange(tiles, tiles * loops_.count(loop)) : 0);
-  }
+  number_tiles(compiled);
   const std::vector<int>& ragged = loops_.ragged();
   for (size_t variant = 0; variant < size_t{1} << ragged.size(); ++variant) {
     Dims extents = schedule.tile;
     size_t relevant = 0;
     for (size_t i = 0; i < ragged.size(); ++i) {
       const int axis = axes_[ragged[i]];
-      if ((variant >> i & 1U) == 0 || !has(stage.axes, axis)) continue;
+      if ((variant >> i & 1U) == 0 || !has(stage.axes, axis) || task.extent(axis).is_open()) continue;
       extents[axis] = task.extents[axis] % schedule.tile[axis];
       relevant |= size_t{1} << i;
     }
+    OpenLaunch::Kernels& kernels = open.variants.emplace_back();
+    if (relevant != variant) kernels = open.variants[relevant];
     compiled.variants.push_back(relevant == variant
-                                    ? compile(task, schedule, stage, joined, extents, next_tile)
+                                    ? compile(task, schedule, stage, joined, extents, next_tile, kernels)
                                     : compiled.variants[relevant]);
     if (!compiled.variants.back().kernel) return false;
   }
   stages_.push_back(std::move(compiled));
+  if (open_) open_->stages.push_back(std::move(open));
   return true;
 }
 
 Launch::Variant Launch::compile(const Task& task, const Schedule& schedule, const Stage& stage,
                                 const JoinedStage* joined, const Dims& extents,
-                                const Dims& next_tile) {
+                                const Sizes& next_tile, OpenLaunch::Kernels& open) {
   const bool computes = stage.role == Stage::Role::kCompute;
   const bool is_main = computes && extents == schedule.tile;
   const bool may_accumulate = computes ? joined == nullptr && (fold_tiles_ > 1 || accumulates_)
@@ -206,17 +284,22 @@ Launch::Variant Launch::compile(const Task& task, const Schedule& schedule, cons
           ? kernel_with_epilogue(nest.nest, joined->epilogue, tiled.tiling, *task.target)
           : kernel_for(nest.nest, tiled.tiling, *task.target, computes && schedule.onednn);
   if (!variant.kernel) return variant;
+  open.sizes = open_sizes_of(nest, tiled);
   if (variant.kernel->backend() == Backend::kXbyak && stage.operands.back().traits.bypasses_cache &&
       can_stream(nest.nest, tiled.tiling)) {
     tiled.tiling.stream_output = true;
-    if (!tiled.tiling.prefetch.empty()) tiled.tiling.prefetch.back() = 0;
+    if (!tiled.tiling.prefetch.empty()) tiled.set_distance(nest.nest.inputs.size(), nest.traits.size(), 0);
     variant.streaming = kernel_for(nest.nest, tiled.tiling, *task.target, false);
+    open.streaming_sizes = open_sizes_of(nest, tiled);
+    for_each_axis(nest.nest.output.open_strides,
+                  [&](int other) { open.output_strides.push_back(nest.strides.back()[other]); });
     cached_bytes += variant.streaming->cached_bytes();
   }
   kernel_scratch_bytes_ = std::max(kernel_scratch_bytes_, variant.kernel->scratch_bytes());
   cached_bytes += variant.kernel->cached_bytes();
   if (is_debugging(2)) debug_log(describe_nest(nest.nest, tiled));
   if (is_main) {
+    if (open_) fit_cuts_to(schedule, nest, tiled);
     backend = variant.kernel->backend();
     description = describe_schedule(task, schedule, nest.nest, tiled);
   }

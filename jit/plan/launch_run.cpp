@@ -41,7 +41,7 @@ void Launch::run(char* const* buffers, char* partials, char* scratch, Turn turn)
     run_task(task, {buffers, partials, scratch + (worker * worker_bytes_)});
   };
   if (tasks_ == 1) return body(0, 0);
-  parallel_for(tasks_, threads_, body);
+  if (tasks_ > 1) parallel_for(tasks_, threads_, body);
 }
 
 char* Launch::address_of(const Slot& slot, const Bases& bases,

@@ -50,7 +50,7 @@ KernelPtr LinePort::compile(const Task& task, const Schedule& schedule, const St
                             const Dims& extents) {
   const StageNest nest = nest_of(task, schedule, stage, extents, false);
   TiledNest tiled = best_tiling(nest);
-  Dims next_block(slots_.size(), 0);
+  Sizes next_block(slots_.size(), 0);
   for (size_t i = 0; i < slots_.size(); ++i) {
     for (int loop = 0; loop < loops_.size(); ++loop) {
       if (loops_.count(loop) > 1 && slots_[i].steps[loop] != 0)
@@ -58,7 +58,8 @@ KernelPtr LinePort::compile(const Task& task, const Schedule& schedule, const St
     }
   }
   plan_prefetch(nest, next_block, tiled);
-  KernelPtr kernel = kernel_for(nest.nest, tiled.tiling, *task.target, false);
+  KernelPtr kernel = task.is_one_of_many ? shared_kernel_for(nest.nest, tiled.tiling, *task.target)
+ : kernel_for(nest.nest, tiled.tiling, *task.target, false);
   kernel_scratch_bytes =
       std::max(kernel_scratch_bytes, round_up(kernel->scratch_bytes(), kLineBytes));
   cached_bytes += kernel->cached_bytes();

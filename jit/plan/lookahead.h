@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -19,6 +20,7 @@ class FetchList {
 
   // Lists the runs in pieces of `lines` cache lines each.
   void cut(int lines);
+  void keep_at_most(int64_t count) { pieces_.resize(std::min(count, pieces())); }
   int64_t pieces() const { return static_cast<int64_t>(pieces_.size()); }
   // Writes the pieces' addresses for a tile that starts at `origin`, and returns the table's end.
   uintptr_t* write(uintptr_t origin, uintptr_t* table) const;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/layout.h"
+#include "core/size_class.h"
 
 namespace einjit::jit {
 
@@ -36,7 +37,7 @@ struct StepReport {
   std::vector<StepReport> parts;
 };
 
-// A graph compiled for one request. Immutable: any number of threads may run it at once.
+// A graph compiled, and given the sizes of one request. Immutable: any number of threads may run it at once.
 class Plan {
  public:
   virtual ~Plan() = default;
@@ -63,11 +64,5 @@ class Plan {
 };
 
 using PlanPtr = std::shared_ptr<const Plan>;
-
-struct Program;
-struct Target;
-
-// Generates the kernels of a scheduled program, and lays out its memory.
-PlanPtr make_plan(Program program, const Target& target, double naive_flops);
 
 }  // namespace einjit::jit

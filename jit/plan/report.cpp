@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "jit/ir/indexing.h"
 #include "jit/ir/work.h"
-#include "jit/plan/sequence.h"
+#include "jit/plan/loop_runner.h"
 #include "jit/schedule/planning.h"
 
 namespace einjit::jit {
@@ -107,7 +107,7 @@ StepReport report_loop(const Program& program, const Step& step, const LoopRunne
   for (size_t i = 0; i < body.steps.size(); ++i) {
     const Statement statement = unsliced(loop, i);
     const StepReport& part = report.parts.emplace_back(
-        report_statement(program, body, statement, *runner.body().steps()[i],
+        report_statement(program, body, statement, runner.body().step(i),
                          loop.cycles * cycles_of(body.steps[i]) / cycles_of(body)));
     if (runner.spread.threads == 1) {
       report.work_seconds += part.work_seconds;
@@ -135,7 +135,7 @@ StepReport report_call(const Program& program, const Step& step, const Runner& r
                                                           : "call";
   StepReport report = report_runner(kind, runner, 0, cycles_of(step));
   for_each_use(step, [&](const Access& access, bool writes) {
-    const Layout& layout = program.buffers[access.buffer].layout;
+    const OpenLayout& layout = program.buffers[access.buffer].layout;
     (writes ? report.outputs : report.inputs)
         .push_back({buffer_name(program, access.buffer), "", layout.shape});
     report.bytes += volume(layout.shape) * static_cast<double>(item_size(layout.dtype));
@@ -143,13 +143,20 @@ StepReport report_call(const Program& program, const Step& step, const Runner& r
   return report;
 }
 
+void scale_times(StepReport& report, double share) {
+  report.estimated_seconds *= share;
+  report.work_seconds *= share;
+  report.serial_seconds *= share;
+  for (StepReport& part : report.parts) scale_times(part, share);
+}
+
 }  // namespace
 
-std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence) {
+std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence, double share) {
   std::vector<StepReport> reports;
   for (size_t i = 0; i < program.steps.size(); ++i) {
     const Step& step = program.steps[i];
-    const Runner& runner = *sequence.steps()[i];
+    const Runner& runner = sequence.step(i);
     if (const auto* statement = std::get_if<Statement>(&step)) {
       reports.push_back(report_statement(program, program, *statement, runner, cycles_of(step)));
     } else if (std::holds_alternative<Loop>(step)) {
@@ -157,6 +164,7 @@ std::vector<StepReport> report_steps(const Program& program, const Sequence& seq
     } else {
       reports.push_back(report_call(program, step, runner));
     }
+    scale_times(reports.back(), share);
   }
   return reports;
 }

@@ -11,7 +11,8 @@ namespace einjit::jit {
 
 class Sequence;
 
-std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence);
+// The schedules' estimates are scaled by `share`.
+std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence, double share);
 
 std::string describe_schedule(const Task& task, const Schedule& schedule, const Nest& nest,
                               const TiledNest& tiled);

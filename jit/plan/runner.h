@@ -27,7 +27,7 @@ struct Spread {
   double longest = 1;  // What the busiest does.
 };
 
-// A step, compiled. It keeps its state in the scratch memory that it is given.
+// A step, compiled and given one call's sizes. It keeps its state in the scratch memory that it is given.
 class Runner {
  public:
   virtual ~Runner() = default;
@@ -44,7 +44,6 @@ class Runner {
 
 using RunnerPtr = std::shared_ptr<const Runner>;
 
-RunnerPtr make_runner(const Task& task, const Schedule& schedule);
 RunnerPtr make_runner(const Call& call, const std::vector<Buffer>& buffers);
 RunnerPtr make_runner(const Check& check, const std::vector<Buffer>& buffers, const Target& target);
 

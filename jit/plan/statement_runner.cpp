@@ -3,9 +3,8 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/plan/compiled_step.h"
 #include "jit/plan/launch.h"
-#include "jit/plan/line_runner.h"
-#include "jit/plan/runner.h"
 #include "jit/schedule/stage.h"
 
 namespace einjit::jit {
@@ -13,14 +12,19 @@ namespace {
 
 class TiledRunner final : public Runner {
  public:
-  TiledRunner(const Task& task, const Schedule& schedule)
-      : launch_(task, schedule, 0), is_one_call_(launch_.is_one_call()) {
+  explicit TiledRunner(Launch launch)
+      : launch_(std::move(launch)), is_one_call_(launch_.is_one_call()) {
     scratch_bytes = is_one_call_ ? 0 : launch_.scratch_bytes();
     keeps_state = launch_.keeps_state();
     cached_bytes = launch_.cached_bytes;
     backend = launch_.backend;
     spread = launch_.spread();
-    description = std::move(launch_.description);
+    description = launch_.description;
+  }
+
+  bool is_open() const { return launch_.is_open(); }
+  RunnerPtr with_sizes(const SizeValues& values) const {
+    return std::make_shared<TiledRunner>(launch_.with_sizes(values));
   }
 
   void run(char* const* buffers, char* scratch, Turn turn) const override {
@@ -38,6 +42,14 @@ class SplitRunner final : public Runner {
  public:
   SplitRunner(const Task& task, const Schedule& schedule)
       : SplitRunner(task, schedule, partials_of(task)) {}
+
+  bool is_open() const { return shares_.is_open() || total_.is_open(); }
+  RunnerPtr with_sizes(const SizeValues& values) const {
+    auto runner = std::make_shared<SplitRunner>(*this);
+    if (shares_.is_open()) runner->shares_ = shares_.with_sizes(values);
+    if (total_.is_open()) runner->total_ = total_.with_sizes(values);
+    return runner;
+  }
 
   void run(char* const* buffers, char* scratch, Turn /*turn*/) const override {
     shares_.run(buffers, scratch, scratch + partials_bytes_, {});
@@ -89,8 +101,10 @@ class SplitRunner final : public Runner {
   // The first folded axis now counts the shares, and the other folded axes are of no length.
   Launch total_of(Task task, const Schedule& schedule, const Partials& partials) {
     const int axis = std::countr_zero(task.folded);
-    for_each_axis(task.folded,
-                  [&](int folded) { task.extents[folded] = folded == axis ? schedule.splits : 1; });
+    for_each_axis(task.folded, [&](int folded) {
+      task.extents[folded] = folded == axis ? schedule.splits : 1;
+      if (!task.exact_extents.empty()) task.exact_extents[folded] = task.extents[folded];
+    });
     StridedFormula shares{.inputs = {partials.source}, .axes = partials.source.axes() | only(axis)};
     shares.inputs[0].strides[axis] = partials.bytes;
     shares.expr.load(0, task.dtype());
@@ -108,12 +122,19 @@ class SplitRunner final : public Runner {
   int64_t partials_bytes_;
 };
 
+template <class SomeRunner>
+CompiledStep step_of(const std::shared_ptr<SomeRunner>& runner) {
+  CompiledStep step = CompiledStep::of(runner);
+  if (runner->is_open())
+    step.runner_for = [runner](const SizeValues& values) { return runner->with_sizes(values); };
+  return step;
+}
+
 }  // namespace
 
-RunnerPtr make_runner(const Task& task, const Schedule& schedule) {
-  if (task.line) return make_line_runner(task, schedule);
-  if (schedule.splits > 1) return std::make_unique<SplitRunner>(task, schedule);
-  return std::make_unique<TiledRunner>(task, schedule);
+CompiledStep compile_statement(const Task& task, const Schedule& schedule) {
+  if (schedule.splits > 1) return step_of(std::make_shared<SplitRunner>(task, schedule));
+  return step_of(std::make_shared<TiledRunner>(Launch(task, schedule, 0)));
 }
 
 }  // namespace einjit::jit

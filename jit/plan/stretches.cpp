@@ -6,19 +6,28 @@
 
 namespace einjit::jit {
 
-Stretches::Stretches(const Loop& loop, const std::vector<Buffer>& buffers) {
-  if (!loop.span) return;
-  axes_ = loop.axes;
-  extent_ = loop.span->extent;
-  lengths_ = loop.span->lengths;
+SpanTables::SpanTables(const Loop& loop, const std::vector<Buffer>& buffers)
+    : extent(loop.span.value().extent), lengths(loop.span->lengths) {
   const auto table_of = [&](const Access& access) {
     Table table = {access.buffer};
-    for (int axis = 0; axis < std::ssize(axes_); ++axis)
+    for (int axis = 0; axis < std::ssize(loop.axes); ++axis)
       table.strides.push_back(stride_along(access, buffers[access.buffer], axis));
     return table;
   };
-  for (const Access& access : loop.span->from_start) from_start_.push_back(table_of(access));
-  for (const Access& access : loop.span->from_end) from_end_.push_back(table_of(access));
+  for (const Access& access : loop.span->from_start) from_start.push_back(table_of(access));
+  for (const Access& access : loop.span->from_end) from_end.push_back(table_of(access));
+}
+
+Stretches::Stretches(const SpanTables& span, const std::vector<Loop::Axis>& axes,
+                     const SizeValues& values)
+    : extent_(values(span.extent)),
+      lengths_(span.lengths.begin(), std::ranges::lower_bound(span.lengths, extent_)) {
+  for (const Loop::Axis& axis : axes) {
+    extents_.push_back(values(axis.extent));
+    slices_.push_back(values(axis.slice));
+  }
+  for (const auto& [buffer, strides] : span.from_start) from_start_.push_back({buffer, values(strides)});
+  for (const auto& [buffer, strides] : span.from_end) from_end_.push_back({buffer, values(strides)});
 }
 
 Stretches::Stretch Stretches::needed_by(const TileLoops::Position& slice,
@@ -43,19 +52,19 @@ int64_t Stretches::largest(const std::vector<Table>& tables, const TileLoops::Po
 
 int32_t Stretches::largest(const Table& table, const TileLoops::Position& slice, const char* place,
                            size_t axis) const {
-  if (axis == axes_.size()) return *reinterpret_cast<const int32_t*>(place);
+  if (axis == extents_.size()) return *reinterpret_cast<const int32_t*>(place);
   const int64_t stride = table.strides[axis];
-  const int64_t first = slice[axis] * axes_[axis].slice;
-  const int64_t end = std::min(axes_[axis].extent, first + (stride == 0 ? 1 : axes_[axis].slice));
+  const int64_t first = slice[axis] * slices_[axis];
+  const int64_t end = std::min(extents_[axis], first + (stride == 0 ? 1 : slices_[axis]));
   int32_t most = 0;
   for (int64_t index = first; index < end; ++index)
     most = std::max(most, largest(table, slice, place + (index * stride), axis + 1));
   return most;
 }
 
-Dims span_strides(const Loop& loop) {
+Sizes span_strides(const Loop& loop) {
   const Program& body = loop.bodies.front();
-  Dims strides(body.buffers.size(), 0);
+  Sizes strides(body.buffers.size(), 0);
   for (size_t member = 0; loop.span && member < body.steps.size(); ++member) {
     for_each_access(body.statement(member), [&](const Access& access) {
       strides[access.buffer] =

@@ -2,10 +2,26 @@
 
 #include <vector>
 
+#include "core/size_class.h"
 #include "jit/ir/program.h"
 #include "jit/plan/tile_loops.h"
 
 namespace einjit::jit {
+
+// A loop's span, with its tables in strides.
+struct SpanTables {
+  struct Table {
+    int buffer = 0;
+    Sizes strides;  // Bytes per element of each of the loop's axes.
+  };
+
+  SpanTables(const Loop& loop, const std::vector<Buffer>& buffers);
+
+  Size extent;
+  Dims lengths;
+  std::vector<Table> from_start;
+  std::vector<Table> from_end;
+};
 
 // Finds, at run time, the shortest stretch of a loop's span on which a slice may run.
 class Stretches {
@@ -15,14 +31,17 @@ class Stretches {
     int64_t start = 0;
   };
 
-  Stretches(const Loop& loop, const std::vector<Buffer>& buffers);
+  Stretches() = default;
+  Stretches(const SpanTables& span, const std::vector<Loop::Axis>& axes, const SizeValues& values);
 
+  size_t kinds() const { return lengths_.size() + 1; }
+  int64_t length_of(size_t kind) const { return kind == 0 ? extent_ : lengths_[kind - 1]; }
   Stretch needed_by(const TileLoops::Position& slice, char* const* buffers) const;
 
  private:
   struct Table {
     int buffer = 0;
-    Dims strides;  // Bytes per element of each of the loop's axes.
+    Dims strides;
   };
 
   int64_t largest(const std::vector<Table>& tables, const TileLoops::Position& slice,
@@ -30,7 +49,8 @@ class Stretches {
   int32_t largest(const Table& table, const TileLoops::Position& slice, const char* place,
                   size_t axis) const;
 
-  std::vector<Loop::Axis> axes_;
+  Dims extents_;
+  Dims slices_;
   int64_t extent_ = 0;
   Dims lengths_;
   std::vector<Table> from_start_;
@@ -39,6 +59,6 @@ class Stretches {
 
 // Per buffer of the loop's body, the bytes that one position of the span moves it. Each alias has
 // one access.
-Dims span_strides(const Loop& loop);
+Sizes span_strides(const Loop& loop);
 
 }  // namespace einjit::jit

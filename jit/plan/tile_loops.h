@@ -14,10 +14,10 @@ class TileLoops {
  public:
   using Position = std::array<int64_t, 64>;
 
-  void add(int64_t extent, int64_t step) {
+  void add(int64_t extent, int64_t step, bool may_be_ragged = false) {
     counts_.push_back(ceil_div(extent, step));
     fill_.push_back(static_cast<double>(extent) / static_cast<double>(counts_.back() * step));
-    if (extent % step != 0) ragged_.push_back(size() - 1);
+    if (may_be_ragged || extent % step != 0) ragged_.push_back(size() - 1);
   }
 
   int size() const { return static_cast<int>(counts_.size()); }
@@ -33,7 +33,7 @@ class TileLoops {
       tiles /= static_cast<double>(counts_[loop]) * fill_[loop];
     return std::min(tiles, 1.0);
   }
-  // The loops whose last tile is smaller than the others.
+  // The loops whose last tile may be smaller than the others.
   const std::vector<int>& ragged() const { return ragged_; }
 
   // Sets the loops [first, last) to their `index`-th iteration.

@@ -115,7 +115,7 @@ class Store {
 
   Entries entries_;  // The most recently used first.
   std::unordered_map<Key, Entries::iterator, KeyHash> index_;
-  std::array<int64_t, 4> counts_ = {};
+  std::array<int64_t, 5> counts_ = {};
   int64_t bytes_ = 0;
   int64_t hits_ = 0;
   int64_t misses_ = 0;

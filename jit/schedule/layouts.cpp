@@ -65,7 +65,7 @@ class LayoutChooser {
   }
 
  private:
-  Layout& layout(int buffer) { return program_.buffers[buffer].layout; }
+  OpenLayout& layout(int buffer) { return program_.buffers[buffer].layout; }
   const Statement& writer_of(int buffer) const {
     return program_.statement(is_in_pieces(program_, uses_, buffer)
                                   ? main_writer(program_, uses_, buffer)
@@ -73,8 +73,10 @@ class LayoutChooser {
   }
 
   void set_order(int buffer, const Order& order) {
-    layout(buffer).strides =
-        dense_strides(layout(buffer).shape, item_size(layout(buffer).dtype), order);
+    OpenLayout& own = layout(buffer);
+    own.strides = program_.buffers[buffer].role == Buffer::Role::kTemporary
+                      ? temporary_strides(own, order)
+                      : dense_strides(own.shape, item_size(own.dtype), order);
   }
 
   // The accesses of a statement but `own`, the largest first.
@@ -99,7 +101,7 @@ class LayoutChooser {
                program_.buffers[access.buffer].role == Buffer::Role::kConstant;
       });
     };
-    return statement.extents[axis] <= kFewElements && statement.factors.size() == 2 &&
+    return statement.extents[axis].most() <= kFewElements && statement.factors.size() == 2 &&
            std::ranges::all_of(statement.factors, is_table_or_still);
   }
 
@@ -110,7 +112,7 @@ class LayoutChooser {
     // Of a window's position and its tap, the longer comes last and decides.
     if (overlaps_itself(statement.extents, own))
       std::ranges::stable_sort(motions, {},
-                               [&](const Motion& m) { return statement.extents[m.axis]; });
+                               [&](const Motion& m) { return statement.extents[m.axis].most(); });
     for (const Motion& motion : motions) {
       const auto moved = [&](const Access& access) { return moves(access, motion.axis); };
       const bool shared = std::ranges::all_of(statement.factors, [&](const Formula& factor) {
@@ -131,7 +133,7 @@ class LayoutChooser {
           std::ranges::find_if(list, [&](const Access* access) { return moved(*access); });
       if (leader != list.end())
         role.stride =
-            std::abs(stride_along(**leader, program_.buffers[(*leader)->buffer], motion.axis));
+            std::abs(stride_along(**leader, program_.buffers[(*leader)->buffer], motion.axis).estimate());
     }
     return result;
   }
@@ -154,14 +156,14 @@ class LayoutChooser {
     for (const Motion& motion : writer.output.motions) {
       if (written[motion.dim].group == 1 &&
           written[motion.dim].stride == item_size(operand.layout.dtype))
-        row_bytes = writer.extents[motion.axis] * written[motion.dim].stride;
+        row_bytes = writer.extents[motion.axis].most() * written[motion.dim].stride;
     }
     const int vector_bytes = planning_.target->generated_unit().bytes;
     if (row_bytes < vector_bytes) return false;
     if (operand.role == Buffer::Role::kInput && operand.traits.aligned) return true;
     if (row_bytes > 4 * vector_bytes) return false;
     return std::ranges::any_of(axes_of(largest), [&](int axis) {
-      return !moves(writer.output, axis) && stride_along(largest, operand, axis) == row_bytes;
+      return !moves(writer.output, axis) && stride_along(largest, operand, axis) == Size(row_bytes);
     });
   }
 
@@ -238,7 +240,7 @@ class LayoutChooser {
     Likeness question = planning_.question_about(program_.buffers);
     question.add(uses_.writers[buffer].size()).add_buffer(buffer);
     for (const int statement : statements) question.add_step(program_.steps[statement]);
-    const Dims initial = layout(buffer).strides;
+    const Sizes initial = layout(buffer).strides;
     layout(buffer).strides = planning_.memo->strides.to(
         question.bytes(), [&] { return best_strides_for(buffer, statements); });
     return layout(buffer).strides != initial;
@@ -252,8 +254,8 @@ class LayoutChooser {
   }
 
   // Ranks the orders by a bound on their time, and schedules only the most promising.
-  Dims best_strides_for(int buffer, const std::vector<int>& statements) {
-    Dims initial = layout(buffer).strides;
+  Sizes best_strides_for(int buffer, const std::vector<int>& statements) {
+    Sizes initial = layout(buffer).strides;
     double least = 0;
     bool has_product = false;
     for (const int statement : statements) {
@@ -289,14 +291,14 @@ class LayoutChooser {
         static_cast<double>(span_of(layout(buffer))) / planning_.target->costs.far_bytes_per_cycle;
     best = is_result ? std::max(kResultGain * best, (kLeastResultGain * best) - one_more_pass)
                      : 0.99 * best;
-    std::vector<std::pair<double, Dims>> ranked;
+    std::vector<std::pair<double, Sizes>> ranked;
     for (const Order& order : candidates(buffer)) {
       if (best < 1.1 * ideal || (effort.left() <= 0 && ranked.size() >= 2)) break;
       set_order(buffer, order);
       if (layout(buffer).strides != initial) ranked.emplace_back(bound(), layout(buffer).strides);
     }
-    std::ranges::stable_sort(ranked, {}, &std::pair<double, Dims>::first);
-    Dims best_strides = initial;
+    std::ranges::stable_sort(ranked, {}, &std::pair<double, Sizes>::first);
+    Sizes best_strides = initial;
     for (size_t i = 0; i < std::min(ranked.size(), kOrdersScheduled * (is_result ? 2 : 1)) &&
                        ranked[i].first < best;
          ++i) {
@@ -319,7 +321,7 @@ class LayoutChooser {
 void place_buffers(Program& program, const PlanRequest& request, const Target& target) {
   // A model's weights push each other out of the caches, however small each one is.
   double small_input_bytes = 0;
-  for (const Layout& input : request.inputs) {
+  for (const OpenLayout& input : request.inputs) {
     const double bytes = volume(input.shape) * static_cast<double>(item_size(input.dtype));
     if (locality_of(bytes, target) == Locality::kNear) small_input_bytes += bytes;
   }
@@ -328,7 +330,7 @@ void place_buffers(Program& program, const PlanRequest& request, const Target& t
   const double recent_bytes =
       target.costs.recent_time_share < 1 ? target.costs.recent_l3_share * target.l3_bytes : 0;
   for (Buffer& buffer : program.buffers) {
-    Layout& layout = buffer.layout;
+    OpenLayout& layout = buffer.layout;
     const bool is_result = buffer.role == Buffer::Role::kOutput;
     const OutputRequest wish =
         is_result && !request.outputs.empty() ? request.outputs[buffer.index] : OutputRequest{};
@@ -338,7 +340,7 @@ void place_buffers(Program& program, const PlanRequest& request, const Target& t
       layout.strides = dense_strides(layout.shape, item_size(layout.dtype), wish.order);
     auto bytes = static_cast<double>(item_size(layout.dtype));
     for (size_t dim = 0; dim < layout.shape.size() && !buffer.is_index; ++dim) {
-      if (is_ours || layout.strides[dim] != 0) bytes *= static_cast<double>(layout.shape[dim]);
+      if (is_ours || layout.strides[dim] != Size(0)) bytes *= static_cast<double>(layout.shape[dim]);
     }
     const bool is_evicted = !is_ours && outgrow_caches && bytes >= kLeastFetchedBytes;
     buffer.traits = {.locality = is_evicted ? Locality::kFar : locality_of(bytes, target),

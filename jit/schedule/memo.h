@@ -25,7 +25,7 @@ class Answers {
 // What the searches have found for one Target, so that a model's equal layers are planned once.
 struct Memo {
   Answers<std::vector<Schedule>> schedules;
-  Answers<Dims> strides;
+  Answers<Sizes> strides;
   Answers<double> loop_cycles;
 };
 

@@ -7,10 +7,12 @@
 #include <utility>
 
 #include "core/interrupt.h"
+#include "core/size_class.h"
 #include "jit/ir/buffer_uses.h"
 #include "jit/ir/indexing.h"
 #include "jit/schedule/layouts.h"
 #include "jit/schedule/line_schedule.h"
+#include "jit/schedule/stage.h"
 
 namespace einjit::jit {
 namespace {
@@ -70,16 +72,8 @@ Planning within(const Loop& loop, Planning planning) {
   return planning;
 }
 
-void shorten_dimension(Layout& layout, int dim, int64_t extent) {
-  std::vector<int> order(layout.strides.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](int each) { return layout.strides[each]; });
-  layout.shape[dim] = extent;
-  layout.strides = dense_strides(layout.shape, item_size(layout.dtype), order);
-}
-
 // The temporaries shrink with the span, and keep the order of their dimensions.
-Program on_stretch(Program body, const Loop::Span& span, int64_t length, const Target& target) {
+Program on_stretch(Program body, const Loop::Span& span, Size length, const Target& target) {
   for (size_t member = 0; member < body.steps.size(); ++member) {
     Statement& statement = body.statement(member);
     const int axis = span.statement_axis[member];
@@ -89,7 +83,8 @@ Program on_stretch(Program body, const Loop::Span& span, int64_t length, const T
     const auto motion = std::ranges::find(statement.output.motions, axis, &Motion::axis);
     if (motion == statement.output.motions.end()) continue;
     Buffer& result = body.buffers[statement.output.buffer];
-    shorten_dimension(result.layout, motion->dim, length);
+    result.layout.shape[motion->dim] = length;
+    result.layout.strides = temporary_strides(result.layout, order_of_strides(result.layout));
     if (locality_of(2 * temporary_bytes(result), target) == Locality::kNear)
       result.traits.locality = Locality::kNear;
   }
@@ -123,13 +118,31 @@ double Planning::allowance(double cycles) const {
          (care * std::min((3e4 * thrift) + (stake * std::clamp(stake / 4e6, 0.1, 0.7)), 6e7));
 }
 
-int64_t span_of(const Layout& layout) {
+int64_t span_of(const OpenLayout& layout) {
   int64_t bytes = item_size(layout.dtype);
   for (size_t dim = 0; dim < layout.shape.size(); ++dim) {
-    if (layout.shape[dim] == 0) return 0;
-    bytes += (layout.shape[dim] - 1) * layout.strides[dim];
+    if (layout.shape[dim].most() == 0) return 0;
+    bytes += (layout.shape[dim].most() - 1) * layout.strides[dim].most();
   }
   return bytes;
+}
+
+std::vector<int> order_of_strides(const OpenLayout& layout) {
+  std::vector<int> order(layout.strides.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{},
+                           [&](int dim) { return layout.strides[dim].estimate(); });
+  return order;
+}
+
+Sizes temporary_strides(const OpenLayout& layout, const std::vector<int>& order) {
+  const int64_t item_bytes = item_size(layout.dtype);
+  Sizes room = layout.shape;
+  if (room.size() > 1) {
+    Size& row = order.empty() ? room.back() : room[order.back()];
+    if (row.is_open()) row = ceil_div(padded_row(checked_mul(row.most(), item_bytes)), item_bytes);
+  }
+  return dense_strides(room, item_bytes, order);
 }
 
 Planning planning_for(const Program& program, const PlanRequest& request, const Target& target,
@@ -180,24 +193,28 @@ void estimate_loop(Loop& loop, const Planning& planning) {
 }
 
 void schedule_loop(Loop& loop, const Planning& planning) {
+  if (loop.span && loop.span->extent.is_open()) {
+    const Size extent = loop.span->extent;
+    const Size stretch = SizeClass::part(extent, slice_part(loop.axes.size()), extent.most());
+    loop.bodies.front() = on_stretch(loop.bodies.front(), *loop.span, stretch, *planning.target);
+  }
   estimate_loop(loop, planning);
   Planning rarely = within(loop, planning);
   rarely.choices = nullptr;
   rarely.care /= 4;
   for (const Loop::Axis& axis : loop.axes) {
-    const int64_t remainder = axis.extent % axis.slice;
-    for (size_t i = 0, count = loop.bodies.size(); i < count && remainder != 0; ++i) {
+    for (size_t i = 0, count = loop.bodies.size(); i < count && axis.has_remainder(); ++i) {
       Program body = loop.bodies[i];
       for (size_t member = 0; member < body.steps.size(); ++member) {
         const int own_axis = axis.statement_axis[member];
-        if (own_axis >= 0) body.statement(member).extents[own_axis] = remainder;
+        if (own_axis >= 0) body.statement(member).extents[own_axis] = axis.extent % axis.slice;
         body.statement(member).schedule.reset();
       }
       schedule_steps(body, rarely);
       loop.bodies.push_back(std::move(body));
     }
   }
-  if (!loop.span) return;
+  if (!loop.span || loop.span->extent.is_open()) return;
   const size_t variants = loop.bodies.size();
   for (const int64_t length : loop.span->lengths) {
     for (size_t i = 0; i < variants; ++i) {

@@ -47,6 +47,11 @@ inline Locality locality_of(double bytes, const Target& target) {
   return bytes <= target.l2_bytes * target.costs.near_l2_share ? Locality::kNear : Locality::kFar;
 }
 // The bytes from a buffer's first element to the end of its last, for strides that we chose.
-int64_t span_of(const Layout& layout);
+// Of open sizes, the most that they can be.
+int64_t span_of(const OpenLayout& layout);
+// The dimensions, outermost in memory first.
+std::vector<int> order_of_strides(const OpenLayout& layout);
+// Dense, but rows of an open length all have the room of the longest, and so a constant stride.
+Sizes temporary_strides(const OpenLayout& layout, const std::vector<int>& order);
 
 }  // namespace einjit::jit

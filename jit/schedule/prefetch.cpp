@@ -9,8 +9,9 @@ namespace {
 
 // Walks out through the loops that move the operand, to the first that is long enough to stay
 // ahead in.
-int64_t distance_for(const Nest& nest, const TiledNest& tiled, const Operand& operand,
-                     int64_t next_tile, double bytes_ahead) {
+Size distance_for(const StageNest& stage, const TiledNest& tiled, size_t index, Size next_tile) {
+  const Nest& nest = stage.nest;
+  const Operand& operand = stage.operand(index);
   auto bytes = static_cast<double>(item_size(operand.dtype));
   for (int axis = 0; axis < nest.rank(); ++axis) {
     if (operand.strides[axis] != 0)
@@ -20,9 +21,9 @@ int64_t distance_for(const Nest& nest, const TiledNest& tiled, const Operand& op
     if (operand.strides[axis] == 0) continue;
     const double trips = std::max(
         1.0, static_cast<double>(nest.extents[axis]) / static_cast<double>(tiled.block(axis)));
-    const double ahead = std::ceil(bytes_ahead / bytes);
+    const double ahead = std::ceil(stage.target->costs.prefetch_bytes / bytes);
     if (trips >= 6 * ahead)
-      return static_cast<int64_t>(ahead) * tiled.block(axis) * operand.strides[axis];
+      return static_cast<int64_t>(ahead) * tiled.block(axis) * stage.stride(index, axis);
     bytes *= trips;
   }
   return next_tile;
@@ -38,20 +39,27 @@ bool is_written_slowly(const Nest& nest) {
 
 }  // namespace
 
-void plan_prefetch(const StageNest& stage, const Dims& next_tile, TiledNest& tiled) {
+void TiledNest::set_distance(size_t operand, size_t operands, Size distance) {
+  constexpr size_t kMostOpen = 64;
+  if (distance.is_open() && (operand >= kMostOpen || (distance.least() <= 0 && distance.most() >= 0)))
+    return;
+  distances.resize(operands);
+  distances[operand] = distance;
+  tiling.prefetch = distances.estimates();
+  tiling.open_prefetch = open_axes(distances, static_cast<int>(std::min(operands, kMostOpen)));
+}
+
+void plan_prefetch(const StageNest& stage, const Sizes& next_tile, TiledNest& tiled) {
   const Nest& nest = stage.nest;
   for (size_t i = 0; i < stage.traits.size(); ++i) {
     const BufferTraits& traits = stage.traits[i];
-    const Operand& operand = i < nest.inputs.size() ? nest.inputs[i] : nest.output;
-    const int64_t next_slice = traits.fetches_next_slice ? traits.next_slice : 0;
-    const int64_t distance =
-        traits.locality == Locality::kFar
-            ? distance_for(nest, tiled, operand, next_tile[i], stage.target->costs.prefetch_bytes)
-            : next_slice;
-    if (distance == 0 || operand.is_index || operand.looked_up != 0) continue;
+    const Operand& operand = stage.operand(i);
+    const Size next_slice = traits.fetches_next_slice ? traits.next_slice : Size(0);
+    const Size distance =
+        traits.locality == Locality::kFar ? distance_for(stage, tiled, i, next_tile[i]) : next_slice;
+    if (distance == Size(0) || operand.is_index || operand.looked_up != 0) continue;
     if (i == nest.inputs.size() && is_written_slowly(nest)) continue;
-    tiled.tiling.prefetch.resize(stage.traits.size(), 0);
-    tiled.tiling.prefetch[i] = distance;
+    tiled.set_distance(i, stage.traits.size(), distance);
   }
 }
 

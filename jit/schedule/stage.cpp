@@ -5,18 +5,11 @@
 #include <tuple>
 #include <utility>
 
+#include "core/size_class.h"
 #include "jit/kernel/loops.h"
 
 namespace einjit::jit {
 namespace {
-
-// Rows start on cache lines, and long ones are an odd number of lines apart so that they spread
-// over all the cache's sets.
-int64_t padded(int64_t bytes) {
-  if (bytes < 48) return bytes;
-  const int64_t lines = ceil_div(bytes, kLineBytes);
-  return kLineBytes * (lines > 4 ? lines | 1 : lines);
-}
 
 class Stager {
  public:
@@ -76,7 +69,7 @@ class Stager {
     const AxisSet inner = innermost_class(task_, schedule_, axes, model);
     if (schedule_.vector_axis >= 0) place(only(schedule_.vector_axis));
     place(inner);
-    bytes = padded(bytes);
+    bytes = padded_row(bytes);
     place(task_.folded);
     if (bytes % 512 == 0) bytes += kLineBytes;
     place(axes);
@@ -101,7 +94,52 @@ std::vector<int> order_of(const Task& task, const Schedule& schedule, const Stag
   return order;
 }
 
+Operand reordered(const Source& source, const std::vector<int>& order) {
+  Operand operand{source.dtype, source.swapped, Dims(order.size()), source.is_index, source.lookups};
+  for (size_t i = 0; i < order.size(); ++i) operand.strides[i] = source.strides[order[i]];
+  return operand;
+}
+
+std::vector<int> merge_constant_axes(Nest& nest) {
+  std::vector<Dims*> strides = {&nest.output.strides};
+  for (Operand& input : nest.inputs) strides.push_back(&input.strides);
+  return merge_axes(nest.extents, strides);
+}
+
+// Merges only the axes that are contiguous at all sizes, and marks what is open.
+std::vector<int> merge_open_axes(const Task& task, const Stage& stage, const std::vector<int>& order,
+                                 StageNest& result) {
+  Nest& nest = result.nest;
+  for (size_t i = 0; i < order.size(); ++i) {
+    const Size whole = task.extent(order[i]);
+    const int64_t tile = nest.extents[i];
+    result.extents.push_back(!whole.is_open() || !has(stage.axes, order[i]) ? Size(tile)
+                             : tile == whole.most()
+                                 ? whole
+                                 : SizeClass::part(whole, tile_part(order[i]), tile));
+  }
+  result.strides.reserve(stage.operands.size());
+  std::vector<Sizes*> strides;
+  for (const Source& source : stage.operands) {
+    Sizes& own = *strides.emplace_back(&result.strides.emplace_back());
+    for (const int axis : order) own.push_back(task.stride(source, axis));
+    for (size_t i = 0; i < source.lookups.size(); ++i) own.push_back(task.lookup_stride(source, i));
+  }
+  std::vector<int> merged = merge_axes(result.extents, strides);
+  nest.extents = result.extents.estimates();
+  nest.open_extents = open_axes(result.extents, nest.rank());
+  for (size_t i = 0; i < strides.size(); ++i)
+    set_strides(i < nest.inputs.size() ? nest.inputs[i] : nest.output, *strides[i]);
+  return merged;
+}
+
 }  // namespace
+
+int64_t padded_row(int64_t bytes) {
+  if (bytes < 48) return bytes;
+  const int64_t lines = ceil_div(bytes, kLineBytes);
+  return kLineBytes * (lines > 4 ? lines | 1 : lines);
+}
 
 AxisSet class_of(const Task& task, int axis) {
   const auto side = [axis](AxisSet axes) { return has(axes, axis) ? axes : ~axes; };
@@ -161,14 +199,8 @@ Staging stages_of(const Task& task, const Schedule& schedule) {
 StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage,
                   const Dims& extents, bool may_accumulate) {
   const std::vector<int> order = order_of(task, schedule, stage);
-  const auto reordered = [&](const Source& source) {
-    Operand operand{source.dtype, source.swapped, Dims(order.size()), source.is_index,
-                    source.lookups};
-    for (size_t i = 0; i < order.size(); ++i) operand.strides[i] = source.strides[order[i]];
-    return operand;
-  };
   StageNest result{.target = task.target,
-                   .nest = {.output = reordered(stage.operands.back()),
+                   .nest = {.output = reordered(stage.operands.back(), order),
                             .body = stage.body,
                             .may_accumulate = may_accumulate}};
   result.brief = schedule.brief;
@@ -178,18 +210,14 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
   for (const int axis : order) nest.extents.push_back(has(stage.axes, axis) ? extents[axis] : 1);
   nest.inputs.reserve(stage.operands.size() - 1);
   result.traits.reserve(stage.operands.size());
-  std::vector<Dims*> strides;
-  strides.reserve(stage.operands.size());
-  strides.push_back(&nest.output.strides);
   for (const Source& source : stage.operands) {
     result.traits.push_back(source.traits);
     if (schedule.looks_ahead && source.traits.locality == Locality::kFar)
       result.traits.back().locality = Locality::kNear;
-    result.traits.back().aligned = source.traits.aligned && source.offset % kLineBytes == 0;
-    if (&source != &stage.operands.back())
-      strides.push_back(&nest.inputs.emplace_back(reordered(source)).strides);
+    result.traits.back().aligned = source.traits.aligned && divides(kLineBytes, source.offset);
+    if (&source != &stage.operands.back()) nest.inputs.push_back(reordered(source, order));
   }
-  const std::vector<int> merged = merge_axes(nest.extents, strides);
+  const std::vector<int> merged = task.is_open() ? merge_open_axes(task, stage, order, result) : merge_constant_axes(nest);
   for (Operand& input : nest.inputs) mark_looked_up(input, nest.inputs);
   mark_looked_up(nest.output, nest.inputs);
   result.axis_of.resize(order.size());

@@ -23,6 +23,10 @@ struct Staging {
   int64_t scratch_bytes = 0;
 };
 
+// Rows start on cache lines, and long ones are an odd number of lines apart so that they spread
+// over all the cache's sets.
+int64_t padded_row(int64_t bytes);
+
 // The stages of a schedule, with scratch memory laid out for its tile.
 Staging stages_of(const Task& task, const Schedule& schedule);
 
@@ -33,7 +37,18 @@ struct StageNest {
   std::vector<BufferTraits> traits;  // Per operand.
   bool brief = false;
   std::vector<int> axis_of;  // Each task axis's axis in the nest, or -1.
+  // If the task has open sizes: the nest's extents, and per operand what a Task has for a Source.
+  Sizes extents;
+  std::vector<Sizes> strides;
+
+  const Operand& operand(size_t index) const {
+    return index < nest.inputs.size() ? nest.inputs[index] : nest.output;
+  }
+  Size stride(size_t index, int axis) const {
+    return strides.empty() ? Size(operand(index).strides[axis]) : strides[index][axis];
+  }
 };
+// Along an open axis, an extent below the task's stands for a tile of any length up to it.
 StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage,
                   const Dims& extents, bool may_accumulate);
 

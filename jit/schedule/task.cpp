@@ -1,6 +1,7 @@
 #include "jit/schedule/task.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/error.h"
@@ -11,37 +12,92 @@ namespace {
 
 Source resolve(const Access& access, const std::vector<Buffer>& buffers, Task& task) {
   const Buffer& buffer = buffers[access.buffer];
-  const Layout& layout = buffer.layout;
-  Source source{{layout.dtype, layout.swapped, Dims(task.rank(), 0), buffer.is_index},
+  const OpenLayout& layout = buffer.layout;
+  Source source{{layout.dtype, layout.swapped, {}, buffer.is_index},
                 access.buffer,
                 0,
                 buffer.traits,
                 buffer.role == Buffer::Role::kAlias};
+  Sizes strides(task.rank());
   for (const Motion& motion : access.motions)
-    source.strides[motion.axis] += motion.step * layout.strides[motion.dim];
+    strides[motion.axis] += motion.step * layout.strides[motion.dim];
   for (size_t dim = 0; dim < access.start.size(); ++dim)
     source.offset += access.start[dim] * layout.strides[dim];
   for (const Lookup& lookup : access.lookups) {
     Source table = resolve(lookup.table, buffers, task);
-    const int64_t stride = lookup.step * layout.strides[lookup.dim];
-    source.lookups.push_back({static_cast<int>(task.tables.size()), stride});
-    source.traits.aligned &= stride % kLineBytes == 0;
+    strides.push_back(lookup.step * layout.strides[lookup.dim]);
+    source.lookups.push_back({static_cast<int>(task.tables.size())});
+    source.traits.aligned &= divides(kLineBytes, strides.back());
     source.traits.bypasses_cache = false;
-    source.traits.period = std::min(source.traits.period, table.traits.period);
+    source.traits.period = period_of(std::array{source, table});
     task.tables.push_back(std::move(table));
+  }
+  set_strides(source, strides);
+  if (strides.is_open()) {
+    source.exact_strides = static_cast<int>(task.exact_strides.size());
+    task.exact_strides.push_back(std::move(strides));
   }
   return source;
 }
 
 StridedLine strided(const Line& line, size_t rank) {
   StridedLine result = {line.routine, line.reverse, Dims(rank, 0), Dims(rank, 0),
-                        line.results.start.empty() ? 0 : line.results.start[0]};
-  for (const Motion& motion : line.elements.motions) result.elements[motion.axis] = motion.step;
-  for (const Motion& motion : line.results.motions) result.results[motion.axis] = motion.step;
+                        line.results.start.empty() ? 0 : line.results.start[0].estimate()};
+  for (const Motion& motion : line.elements.motions) result.elements[motion.axis] = motion.step.estimate();
+  for (const Motion& motion : line.results.motions) result.results[motion.axis] = motion.step.estimate();
   return result;
 }
 
+void merge_constant_axes(Task& task, const std::vector<Source*>& sources) {
+  std::vector<Dims*> strides;
+  strides.reserve(sources.size() + 2);
+  for (Source* source : sources) strides.push_back(&source->strides);
+  if (task.line) strides.insert(strides.end(), {&task.line->elements, &task.line->results});
+  merge_axes(task.extents, strides);
+}
+
+// Only those that are contiguous at all sizes.
+void merge_open_axes(Task& task, const std::vector<Source*>& sources) {
+  if (task.exact_extents.empty()) task.exact_extents = task.extents;
+  std::vector<Sizes> lists(sources.size());
+  std::vector<Sizes*> strides;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Source& source = *sources[i];
+    for (int axis = 0; axis < task.rank(); ++axis) lists[i].push_back(task.stride(source, axis));
+    for (size_t lookup = 0; lookup < source.lookups.size(); ++lookup)
+      lists[i].push_back(task.lookup_stride(source, lookup));
+    strides.push_back(&lists[i]);
+  }
+  merge_axes(task.exact_extents, strides);
+  task.extents = task.exact_extents.estimates();
+  for (int i = 0; i < std::ssize(sources); ++i) {
+    set_strides(*sources[i], lists[i]);
+    sources[i]->exact_strides = i;
+  }
+  task.exact_strides = std::move(lists);
+}
+
 }  // namespace
+
+AxisSet open_axes(const Sizes& sizes, int rank) {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < rank; ++axis) axes |= sizes[axis].is_open() ? only(axis) : 0;
+  return axes;
+}
+
+void set_strides(Operand& operand, const Sizes& strides) {
+  const auto rank = static_cast<int>(strides.size() - operand.lookups.size());
+  operand.strides.resize(rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    // Whether an axis moves the operand must be the same for all sizes.
+    operand.strides[axis] = strides[axis] == 0 ? 0 : strides[axis].estimate();
+  }
+  operand.open_strides = open_axes(strides, rank);
+  for (size_t i = 0; i < operand.lookups.size(); ++i) {
+    operand.lookups[i].stride = strides[rank + i].estimate();
+    operand.lookups[i].is_open = strides[rank + i].is_open();
+  }
+}
 
 StridedFormula followed_by(StridedFormula formula, const StridedFormula& epilogue) {
   const int folded_value = formula.expr.root();
@@ -87,13 +143,12 @@ void simplify_axes(Task& task) {
   std::vector<StridedFormula*> formulas;
   for (StridedFormula& factor : task.factors) formulas.push_back(&factor);
   if (task.epilogue) formulas.push_back(&*task.epilogue);
-  std::vector<Dims*> strides = {&task.output.strides};
+  std::vector<Source*> sources = {&task.output};
   for (StridedFormula* formula : formulas) {
-    for (Source& input : formula->inputs) strides.push_back(&input.strides);
+    for (Source& input : formula->inputs) sources.push_back(&input);
   }
-  for (Source& table : task.tables) strides.push_back(&table.strides);
-  if (task.line) strides.insert(strides.end(), {&task.line->elements, &task.line->results});
-  merge_axes(task.extents, strides);
+  for (Source& table : task.tables) sources.push_back(&table);
+  task.is_open() ? merge_open_axes(task, sources) : merge_constant_axes(task, sources);
   mark_looked_up(task.output, task.tables);
   for (StridedFormula* formula : formulas) {
     formula->axes = 0;
@@ -110,9 +165,10 @@ Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
   ensure(statement.factors.size() <= 2, "a statement of many factors was left unordered");
   if (!statement.line) element_count(statement.extents);
   Task task{.target = &target,
-            .extents = statement.extents,
+            .extents = statement.extents.estimates(),
             .fold = statement.fold,
             .accumulates = statement.accumulates};
+  if (statement.extents.is_open()) task.exact_extents = statement.extents;
   task.output = resolve(statement.output, buffers, task);
   const auto formula_of = [&](const Formula& formula) {
     StridedFormula strided{.expr = formula.expr};
@@ -123,7 +179,12 @@ Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
 
   for (const Formula& factor : statement.factors) task.factors.push_back(formula_of(factor));
   if (statement.epilogue) task.epilogue = formula_of(*statement.epilogue);
-  if (statement.line) task.line = strided(*statement.line, statement.extents.size());
+  if (statement.line) {
+    // With open sizes it serves only for estimates: each call has a task of its own.
+    task.line = strided(*statement.line, statement.extents.size());
+    task.exact_extents.clear();
+    task.exact_strides.clear();
+  }
 
   simplify_axes(task);
   // With nothing to fold, the epilogue is just more pointwise work on the product.

@@ -14,9 +14,10 @@ namespace einjit::jit {
 // An operand, and where it lies.
 struct Source : Operand {
   int buffer = -1;  // -1 for the worker's scratch memory.
-  int64_t offset = 0;
+  Size offset;
   BufferTraits traits;
   bool is_alias = false;
+  int exact_strides = -1;  // Among the task's, if any of them is open.
 };
 
 struct StridedFormula {
@@ -27,9 +28,11 @@ struct StridedFormula {
 
 // For how many slices in a row all of these stay the same. Of any two periods, one divides the
 // other.
-inline int64_t period_of(std::span<const Source> inputs) {
-  int64_t period = inputs.empty() ? 1 : inputs.front().traits.period;
-  for (const Source& input : inputs) period = std::min(period, input.traits.period);
+inline Size period_of(std::span<const Source> inputs) {
+  Size period = inputs.empty() ? Size(1) : inputs.front().traits.period;
+  for (const Source& input : inputs) {
+    if (input.traits.period.most() < period.most()) period = input.traits.period;
+  }
   return period;
 }
 
@@ -42,7 +45,8 @@ struct StridedLine {
   int64_t first_result = 0;
 };
 
-// A statement in strides, with the axes that are contiguous in every operand merged.
+// A statement in strides, with the axes that are contiguous in every operand merged. Its
+// numbers are estimates where the sizes are open, and an extent is then the largest.
 struct Task {
   const Target* target = nullptr;
   Dims extents;
@@ -54,6 +58,23 @@ struct Task {
   bool accumulates = false;    // As a Statement does.
   std::optional<StridedLine> line;
   AxisSet folded = 0;
+  // Empty unless an extent or a stride is open. A source's strides are followed by its look-ups'.
+  Sizes exact_extents;
+  std::vector<Sizes> exact_strides;
+  bool is_one_of_many = false;  // It has one call's sizes, and its kernels should serve others.
+
+  bool is_open() const { return !exact_extents.empty() || !exact_strides.empty(); }
+  Size extent(int axis) const {
+    return exact_extents.empty() ? Size(extents[axis]) : exact_extents[axis];
+  }
+  Size stride(const Source& source, int axis) const {
+    return source.exact_strides < 0 || !is_open() ? Size(source.strides[axis])
+                                    : exact_strides[source.exact_strides][axis];
+  }
+  Size lookup_stride(const Source& source, size_t lookup) const {
+    return source.exact_strides < 0 || !is_open() ? Size(source.lookups[lookup].stride)
+                                    : exact_strides[source.exact_strides][rank() + lookup];
+  }
 
   int rank() const { return static_cast<int>(extents.size()); }
   AxisSet all_axes() const { return only(rank()) - 1; }
@@ -72,6 +93,10 @@ struct Task {
 
 Task make_task(const Statement& statement, const std::vector<Buffer>& buffers,
                const Target& target);
+
+AxisSet open_axes(const Sizes& sizes, int rank);
+// Sets the operand's estimates and marks, from its strides followed by those of its look-ups.
+void set_strides(Operand& operand, const Sizes& strides);
 
 // Sets `looked_up` from the strides of the tables.
 template <class Table>

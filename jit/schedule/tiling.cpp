@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <limits>
 
 #include "jit/kernel/loops.h"
@@ -127,7 +128,7 @@ class TileSearch {
     for (int axis = nest_.rank() - 1; axis >= 0 && unrolling.size < Unrolling::kMaxAxes; --axis) {
       if (!has(model_.folded(), axis)) continue;
       const int64_t steps = model_.steps(axis);
-      const bool whole = steps <= 16 && steps * points <= body_points_ / (brief_ ? 6 : 2);
+      const bool whole = !has(nest_.open_extents, axis) && steps <= 16 && steps * points <= body_points_ / (brief_ ? 6 : 2);
       int count = points * model_.sums_per_point() < 8 ? 8 : 4;
       while (
           count > 1 &&
@@ -206,6 +207,17 @@ TiledNest best_tiling(const StageNest& stage) {
     if (tiled.cost.total() < best.cost.total()) best = std::move(tiled);
   });
   return best;
+}
+
+Sizes open_sizes_of(const StageNest& stage, const TiledNest& tiled) {
+  Sizes sizes;
+  const auto add = [&](const Sizes& list) {
+    std::ranges::copy_if(list, std::back_inserter(sizes), &Size::is_open);
+  };
+  add(stage.extents);
+  std::ranges::for_each(stage.strides, add);
+  add(tiled.distances);
+  return sizes;
 }
 
 }  // namespace einjit::jit

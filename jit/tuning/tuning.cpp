@@ -45,7 +45,7 @@ class MachineBench final : public TestBench {
   }
 
   double time(const Plan& plan, int64_t runs) override {
-    if (!inputs_) inputs_ = std::make_unique<StandIns>(request_.inputs);
+    if (!inputs_) inputs_ = std::make_unique<StandIns>(request_.input_layouts());
     if (!outputs_) outputs_ = std::make_unique<StandIns>(plan.summary().outputs);
     const Stopwatch watch;
     for (int64_t run = 0; run < runs; ++run) plan.run(inputs_->pointers(), outputs_->pointers());
@@ -103,7 +103,7 @@ PlanPtr replay(TestBench& bench, const TuningRecord& record) {
 // Null if the plan can be timed.
 const char* obstacle_to_timing(const PlanRequest& request, const Plan::Summary& summary) {
   if (summary.estimated_seconds > kLongestBudget / 4) return "its runs would not fit the budget";
-  const double bytes = StandIns::bytes_for(request.inputs) + StandIns::bytes_for(summary.outputs) +
+  const double bytes = StandIns::bytes_for(request.input_layouts()) + StandIns::bytes_for(summary.outputs) +
                        static_cast<double>(summary.peak_bytes);
   const int64_t spare = memory_ceiling() / 4;
   const int64_t allowed = std::min(spare, request.memory_limit.value_or(spare));

@@ -227,12 +227,15 @@ Equation bind_ranks(const WrittenEquation& written, const std::optional<std::vec
   return equation;
 }
 
-Equation bind_shapes(std::string_view text, std::span<const Dims> shapes) {
+template <class Shape>
+Equation bind_shapes(std::string_view text, const std::vector<Shape>& shapes) {
   std::vector<int> ndims;
   ndims.reserve(shapes.size());
-  for (const Dims& shape : shapes) ndims.push_back(static_cast<int>(shape.size()));
+  for (const Shape& shape : shapes) ndims.push_back(static_cast<int>(shape.size()));
   return bind_ranks(parse_equation(text), std::move(ndims));
 }
+template Equation bind_shapes(std::string_view, const std::vector<Dims>&);
+template Equation bind_shapes(std::string_view, const std::vector<Sizes>&);
 
 Equation make_equation(std::span<const std::vector<int>> operands, const std::vector<int>& output) {
   WrittenEquation written{.output = Subscripts(output.begin(), output.end()), .sublist = true};

@@ -43,7 +43,8 @@ struct Equation {
 // `ndims` may be absent when there is no ellipsis. Throws ValueError for a wrong count or rank.
 Equation bind_ranks(const WrittenEquation& written, const std::optional<std::vector<int>>& ndims);
 
-Equation bind_shapes(std::string_view text, std::span<const Dims> shapes);
+template <class Shape>
+Equation bind_shapes(std::string_view text, const std::vector<Shape>& shapes);
 
 // The equation over any non-negative labels.
 Equation make_equation(std::span<const std::vector<int>> operands, const std::vector<int>& output);
@@ -56,7 +57,8 @@ std::string normalize(std::string_view text, const std::optional<std::vector<int
 
 // Each label's extent after extent-1 broadcasting; negative extents are unknown. Throws ValueError
 // naming the label, the operands and both sizes.
-Dims label_extents(const Equation& equation, std::span<const Dims> shapes);
+template <class Shape>
+Shape label_extents(const Equation& equation, const std::vector<Shape>& shapes);
 
 // The same check over extents that may be unknown or named.
 using SymbolicExtent = std::variant<std::monostate, int64_t, std::string>;

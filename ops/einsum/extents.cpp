@@ -17,13 +17,14 @@ std::string describe_label(const Equation& equation, int label) {
 
 // The extent of the label on `axis`, over all of its places in one operand: a diagonal does not
 // broadcast.
-int64_t extent_in_operand(const Equation& equation, size_t operand, const Dims& shape,
+template <class Shape>
+Size extent_in_operand(const Equation& equation, size_t operand, const Shape& shape,
                           size_t axis) {
   const std::vector<int>& labels = equation.operands[operand];
-  int64_t extent = kUnknown;
+  Size extent = kUnknown;
   for (size_t other = 0; other < labels.size(); ++other) {
     if (labels[other] != labels[axis]) continue;
-    if (extent >= 0 && shape[other] >= 0 && shape[other] != extent) {
+    if (extent >= 0 && shape[other] >= 0 && !agree(shape[other], extent)) {
       throw ValueError(concat(describe_label(equation, labels[axis]), " is repeated in operand ",
                               operand, ", of shape ", format_shape(shape), ", with sizes ", extent,
                               " and ", shape[other], ": a diagonal needs equal sizes"));
@@ -35,31 +36,32 @@ int64_t extent_in_operand(const Equation& equation, size_t operand, const Dims& 
 
 }  // namespace
 
-Dims label_extents(const Equation& equation, std::span<const Dims> shapes) {
+template <class Shape>
+Shape label_extents(const Equation& equation, const std::vector<Shape>& shapes) {
   if (shapes.size() != equation.operands.size()) {
     throw ValueError(concat("the equation has ", equation.operands.size(), " operands, but ",
                             shapes.size(), " were given"));
   }
-  Dims extents(equation.label_count(), 1);
+  Shape extents(equation.label_count(), 1);
   std::vector<size_t> sources(extents.size());
   for (size_t operand = 0; operand < shapes.size(); ++operand) {
     const std::vector<int>& labels = equation.operands[operand];
-    const Dims& shape = shapes[operand];
+    const Shape& shape = shapes[operand];
     if (shape.size() != labels.size()) {
       throw ValueError(concat("operand ", operand, " has rank ", shape.size(),
                               ", but its subscripts need ", labels.size()));
     }
     for (size_t axis = 0; axis < labels.size(); ++axis) {
       const int label = labels[axis];
-      const int64_t extent = extent_in_operand(equation, operand, shape, axis);
-      int64_t& merged = extents[label];
-      if (extent == 1 || extent == merged) continue;
+      const Size extent = extent_in_operand(equation, operand, shape, axis);
+      auto& merged = extents[label];
+      if (extent == 1 || extent == Size(merged)) continue;
       if (merged == 1 || (merged < 0 && extent >= 0)) {
         merged = extent;
         sources[label] = operand;
       } else if (merged < 0) {
         merged = kUnknown;  // Either of the two may turn out to be 1.
-      } else if (extent >= 0) {
+      } else if (extent >= 0 && !agree(extent, merged)) {
         throw ValueError(concat(describe_label(equation, label), " has size ", merged,
                                 " in operand ", sources[label], ", of shape ",
                                 format_shape(shapes[sources[label]]), ", but size ", extent,
@@ -69,6 +71,8 @@ Dims label_extents(const Equation& equation, std::span<const Dims> shapes) {
   }
   return extents;
 }
+template Dims label_extents(const Equation&, const std::vector<Dims>&);
+template Sizes label_extents(const Equation&, const std::vector<Sizes>&);
 
 std::vector<SymbolicExtent> einsum_shape(const Equation& equation,
                                          std::span<const std::vector<SymbolicExtent>> shapes) {

@@ -42,7 +42,7 @@ Dims picked_offsets(const IndexPlacement& place, Tensors positions, const Dims& 
 
 IndexPlacement infer_placement(const std::vector<int>& axes, const ValueInfo& tensor,
                                Infos indices) {
-  std::vector<Dims> shapes;
+  std::vector<Sizes> shapes;
   for (const ValueInfo* index : indices) {
     if (!is_integer(index->dtype)) {
       throw TypeError(concat("an index must be an integer, not ", name_of(index->dtype)));
@@ -54,7 +54,7 @@ IndexPlacement infer_placement(const std::vector<int>& axes, const ValueInfo& te
 
 void for_each_picked_run(const std::vector<int>& axes, bool wraps, const Tensor& tensor,
                          Tensors indices, const std::function<void(char*, int64_t)>& visit) {
-  std::vector<Dims> shapes;
+  std::vector<Sizes> shapes;
   for (const Tensor& index : indices) shapes.push_back(index.shape);
   const IndexPlacement place = place_indices(axes, tensor.shape, shapes);
   // As in NumPy, indices that broadcast to nothing are not checked.
@@ -103,7 +103,7 @@ BatchedIndices batch_indices(const Batching& node, const std::vector<int>& axes,
   }
 
   // Where the batch and an item's index axes land. The other axes keep their order.
-  const std::vector<Dims> scalars(batch.axes.size());
+  const std::vector<Sizes> scalars(batch.axes.size());
   const Dims tensor_shape(node.item_rank(0) + (tensor_is_batched ? 1 : 0));
   const int first = place_indices(batch.axes, tensor_shape, scalars).first;
   const int batch_axis = indices_are_batched ? first : (first == 0 ? index_rank : 0);

@@ -8,14 +8,14 @@
 namespace einjit::ops {
 namespace {
 
-Dims common_index_shape(std::span<const Dims> index_shapes) {
-  Dims common;
+Sizes common_index_shape(std::span<const Sizes> index_shapes) {
+  Sizes common;
   try {
-    for (const Dims& shape : index_shapes) broadcast_with(common, shape);
+    for (const Sizes& shape : index_shapes) broadcast_with(common, shape);
   } catch (const ValueError&) {
     std::string text =
         "shape mismatch: indexing arrays could not be broadcast together with shapes";
-    for (const Dims& shape : index_shapes) text += concat(' ', format_shape(shape));
+    for (const Sizes& shape : index_shapes) text += concat(' ', format_shape(shape));
     throw IndexError(text);
   }
   return common;
@@ -23,8 +23,8 @@ Dims common_index_shape(std::span<const Dims> index_shapes) {
 
 }  // namespace
 
-IndexPlacement place_indices(const std::vector<int>& axes, const Dims& tensor_shape,
-                             std::span<const Dims> index_shapes) {
+IndexPlacement place_indices(const std::vector<int>& axes, const Sizes& tensor_shape,
+                             std::span<const Sizes> index_shapes) {
   if (axes.empty()) throw ValueError("it needs an axis to index");
   IndexPlacement place{.index_shape = common_index_shape(index_shapes)};
   std::vector<bool> is_indexed(tensor_shape.size());

@@ -11,13 +11,13 @@ namespace einjit::ops {
 // stands in place of those axes if they are adjacent, and else first. Extents may be unknown.
 struct IndexPlacement {
   std::vector<int> axes;  // Counted from the left, in the order of the index inputs.
-  Dims index_shape;
+  Sizes index_shape;
   int first = 0;  // The result's axis where `index_shape` starts.
-  Dims shape;     // Of the gathered result.
+  Sizes shape;     // Of the gathered result.
 };
 
-IndexPlacement place_indices(const std::vector<int>& axes, const Dims& tensor_shape,
-                             std::span<const Dims> index_shapes);
+IndexPlacement place_indices(const std::vector<int>& axes, const Sizes& tensor_shape,
+                             std::span<const Sizes> index_shapes);
 
 // Makes indices of `dtype`, which have been cast to int64, count from the start of their axis.
 // Throws IndexError at the first that is out of range.

@@ -144,7 +144,7 @@ ValueInfo IndexingSetMultiAxisVec::infer(Infos inputs) const {
 
 Tensor IndexingSetMultiAxisVec::evaluate(Tensors inputs, const ValueInfo& /*result*/) const {
   const DType dtype = inputs[0].dtype;
-  std::vector<Dims> index_shapes;
+  std::vector<Sizes> index_shapes;
   for (const Tensor& index : inputs.subspan(2)) index_shapes.push_back(index.shape);
   const Dims shape = place_indices(axes, inputs[0].shape, index_shapes).shape;
   const Tensor updates = Tensor::copy_of(broadcast_view(inputs[1], shape), dtype);

@@ -62,11 +62,11 @@ void Searchsorted::fields(Fields& field) {
 
 ValueInfo Searchsorted::infer(Infos inputs) {
   expect_inputs(inputs, 2);
-  const Dims& table = inputs[0]->shape;
+  const Sizes& table = inputs[0]->shape;
   if (table.empty()) throw ValueError("the sorted input needs an axis");
   ValueInfo result{DType::kInt64, inputs[1]->shape};
   for (size_t axis = 0; axis + 1 < table.size(); ++axis) {
-    const std::optional<int64_t> extent =
+    const std::optional<Size> extent =
         axis < result.shape.size() ? unify(table[axis], result.shape[axis]) : std::nullopt;
     if (!extent) {
       throw ValueError(concat("the values' shape ", format_shape(inputs[1]->shape),

@@ -47,7 +47,7 @@ Tensor sorted_start(const Tensor& input, int axis, SortOrder order, bool gives_p
 }
 
 std::optional<int64_t> k_of(const ValueInfo& value) {
-  const std::vector<std::optional<int64_t>> elements = shape_elements(value);
+  const std::vector<std::optional<Size>> elements = shape_elements(value);
   if (elements.size() != 1)
     throw ValueError(concat("k must be one integer, not ", elements.size()));
   return elements[0];
@@ -111,9 +111,9 @@ void TopK::fields(Fields& field) {
 ValueInfo TopK::infer(Infos inputs) const {
   expect_inputs(inputs, 2);
   ValueInfo result{indices ? DType::kInt64 : inputs[0]->dtype, inputs[0]->shape};
-  int64_t& extent = result.shape[normalize_axis(axis, result.shape.size())];
+  Size& extent = result.shape[normalize_axis(axis, result.shape.size())];
   const std::optional<int64_t> k = k_of(*inputs[1]);
-  const int64_t most = extent < 0 ? std::numeric_limits<int64_t>::max() : extent;
+  const Size most = extent < 0 ? Size(std::numeric_limits<int64_t>::max()) : extent;
   if (k && (*k > most || *k < -most))
     throw ValueError(concat("k is ", *k, ", but axis ", axis, " has only ", most, " elements"));
   extent = k ? std::abs(*k) : kUnknown;

@@ -10,11 +10,11 @@ struct Broadcast {
 
   static ValueInfo infer(Infos inputs) {
     expect_inputs(inputs, 2);
-    const Dims& from = inputs[0]->shape;
-    Dims shape = shape_from(*inputs[1]);
+    const Sizes& from = inputs[0]->shape;
+    Sizes shape = shape_from(*inputs[1]);
     expect_broadcast(from, shape);
     auto extent = shape.end() - std::ssize(from);
-    for (const int64_t given : from) {
+    for (const Size given : from) {
       if (given >= 0 && given != 1) *extent = given;
       ++extent;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/primitives/subtensor.h"
 #include "ops/rules.h"
@@ -73,18 +74,15 @@ struct Concat {
 
  private:
   // A 0-d value counts as one element.
-  static const Dims& shape_as_part(const Dims& shape) {
-    static const Dims kOneElement{1};
-    return shape.empty() ? kOneElement : shape;
-  }
+  static Sizes shape_as_part(const Sizes& shape) { return shape.empty() ? Sizes{1} : shape; }
 
-  static void append_part(Dims& whole, const Dims& part, size_t joined) {
+  static void append_part(Sizes& whole, const Sizes& part, size_t joined) {
     if (part.size() != whole.size()) {
       throw ValueError(concat("the ranks ", whole.size(), " and ", part.size(), " differ"));
     }
     for (size_t axis = 0; axis < whole.size(); ++axis) {
       if (axis == joined) continue;
-      const std::optional<int64_t> extent = unify(whole[axis], part[axis]);
+      const std::optional<Size> extent = unify(whole[axis], part[axis]);
       if (!extent) {
         throw ValueError(
             concat("the sizes ", whole[axis], " and ", part[axis], " differ on axis ", axis));
@@ -93,8 +91,10 @@ struct Concat {
     }
     if (whole[joined] < 0 || part[joined] < 0) {
       whole[joined] = kUnknown;
-    } else if (__builtin_add_overflow(whole[joined], part[joined], &whole[joined])) {
+    } else if (whole[joined].most() > std::numeric_limits<int64_t>::max() - part[joined].most()) {
       throw LimitError("the joined size overflows 64 bits");
+    } else {
+      whole[joined] += part[joined];
     }
   }
 };

@@ -43,7 +43,7 @@ struct Diagonal {
 
   ValueInfo infer(Infos inputs) const {
     expect_inputs(inputs, 1);
-    const Dims& from = inputs[0]->shape;
+    const Sizes& from = inputs[0]->shape;
     const DiagonalGeometry geometry = geometry_for(from.size());
     ValueInfo result{inputs[0]->dtype, {diagonal_length(geometry, from)}};
     for (const int axis : geometry.others) result.shape.push_back(from[axis]);
@@ -69,7 +69,7 @@ struct Diagonal {
     const ValueId x = node.inputs[0];
     const DiagonalGeometry geometry = geometry_for(build.rank(x));
     const int first = geometry.axes[0];
-    const int64_t length = build.info(node.result).shape[0];
+    const Size length = build.info(node.result).shape[0];
     const bool spans_first_axis = (strict && geometry.starts == Dims(geometry.axes.size())) ||
                                   (length >= 0 && length == build.info(x).shape[first]);
     std::vector<int> pattern(build.rank(x), -1);
@@ -94,11 +94,11 @@ struct Diagonal {
   }
 
  private:
-  int64_t diagonal_length(const DiagonalGeometry& geometry, const Dims& shape) const {
-    int64_t length = shape[geometry.axes[0]];
+  Size diagonal_length(const DiagonalGeometry& geometry, const Sizes& shape) const {
+    Size length = shape[geometry.axes[0]];
     if (strict) {
       for (const int axis : geometry.axes) {
-        const std::optional<int64_t> common = unify(length, shape[axis]);
+        const std::optional<Size> common = unify(length, shape[axis]);
         if (!common) {
           throw ValueError(
               concat("the diagonal's sizes ", length, " and ", shape[axis], " differ"));
@@ -106,11 +106,11 @@ struct Diagonal {
         length = *common;
       }
     }
-    const int64_t common = length;
+    const Size common = length;
     for (size_t i = 0; i < geometry.axes.size(); ++i) {
-      const int64_t extent = strict ? common : shape[geometry.axes[i]];
+      const Size extent = strict ? common : shape[geometry.axes[i]];
       if (extent < 0) return kUnknown;
-      length = std::clamp<int64_t>(extent - geometry.starts[i], 0, length);
+      length = smaller(larger(extent - geometry.starts[i], 0), length);
     }
     return length;
   }

@@ -14,12 +14,12 @@ struct Dimshuffle {
 
   ValueInfo infer(Infos inputs) const {
     expect_inputs(inputs, 1);
-    Dims left = inputs[0]->shape;
+    Sizes left = inputs[0]->shape;
     std::vector<bool> claimed(left.size());
-    Dims shape;
+    Sizes shape;
     for (const int axis : pattern) {
       if (axis < -1) throw ValueError(concat("a pattern holds axes and -1, not ", axis));
-      shape.push_back(axis < 0 ? 1 : std::exchange(left[claim_axis(axis, claimed)], 1));
+      shape.push_back(axis < 0 ? Size(1) : std::exchange(left[claim_axis(axis, claimed)], 1));
     }
     for (size_t axis = 0; axis < left.size(); ++axis) {
       if (!unify(left[axis], 1)) {

@@ -17,7 +17,7 @@ struct Einsum {
   void validate() const { parse_equation(equation); }
 
   ValueInfo infer(Infos inputs) const {
-    std::vector<Dims> shapes;
+    std::vector<Sizes> shapes;
     shapes.reserve(inputs.size());
     for (const ValueInfo* input : inputs) shapes.push_back(input->shape);
     const Equation bound = bind_shapes(equation, shapes);

@@ -149,19 +149,42 @@ struct Elemwise {
     return wrapped;
   }
 
+  // What is left unknown here is computed when the plan runs, and cannot be a shape.
+  std::optional<Size> fold_open_element(const std::array<Size, kMaxArity>& values) const {
+    using enum Pointwise;
+    const auto [a, b, c, d] = values;
+    const bool is_positive_ratio = a.least() >= 0 && b.least() > 0;
+    if (mode == kAdd) return a + b;
+    if (mode == kSub) return a - b;
+    if (mode == kMul) return a * b;
+    if (mode == kNeg) return -a;
+    if (mode == kFloorDiv && is_positive_ratio) return a / b;
+    if (mode == kMod && is_positive_ratio) return a % b;
+    if (mode == kWhere) return a != 0 ? b : c;
+    if (mode == kMin) return smaller(a, b);
+    if (mode == kMax) return larger(a, b);
+    if (mode == kLt || mode == kGe) return (a < b) == (mode == kLt);
+    if (mode == kGt || mode == kLe) return (a > b) == (mode == kGt);
+    if (mode == kEq || mode == kNe) return (a - b == 0) == (mode == kEq);
+    return std::nullopt;
+  }
+
   void fold_elements(Infos inputs, ValueInfo& result) const {
     auto& elements = result.elements.emplace(element_count(result.shape));
     for (size_t i = 0; i < elements.size(); ++i) {
-      std::array<int64_t, kMaxArity> values{};
+      std::array<Size, kMaxArity> values{};
       size_t known = 0;
       for (const ValueInfo* input : inputs) {
         if (!input->elements) break;
-        const std::optional<int64_t>& value =
+        const std::optional<Size>& value =
             (*input->elements)[input->elements->size() > 1 ? i : 0];
         if (!value) break;
         values[known++] = *value;
       }
-      if (known == inputs.size()) elements[i] = fold_element(result.dtype, values);
+      if (known < inputs.size()) continue;
+      elements[i] = std::ranges::any_of(values, &Size::is_open)
+                        ? fold_open_element(values)
+                        : fold_element(result.dtype, {values[0], values[1], values[2], values[3]});
     }
   }
 };

@@ -13,7 +13,7 @@ struct GetVarShape {
 
   ValueInfo infer(Infos inputs) const {
     expect_inputs(inputs, 1);
-    const std::span<const int64_t> extents = extents_asked(inputs[0]->shape);
+    const Sizes extents = extents_asked(inputs[0]->shape);
     ValueInfo result{DType::kInt64, {std::ssize(extents)}};
     auto& elements = result.elements.emplace(extents.size());
     for (size_t i = 0; i < extents.size(); ++i) {
@@ -23,14 +23,12 @@ struct GetVarShape {
   }
 
   Tensor evaluate(Tensors inputs, const ValueInfo& /*result*/) const {
-    const std::span<const int64_t> extents = extents_asked(inputs[0].shape);
-    return Tensor::vector_of({extents.begin(), extents.end()});
+    return Tensor::vector_of(extents_asked(inputs[0].shape));
   }
 
  private:
-  std::span<const int64_t> extents_asked(const Dims& shape) const {
-    if (!axis) return shape;
-    return std::span(shape).subspan(normalize_axis(*axis, shape.size()), 1);
+  Sizes extents_asked(const Sizes& shape) const {
+    return axis ? Sizes{shape[normalize_axis(*axis, shape.size())]} : shape;
   }
 };
 

@@ -18,13 +18,13 @@ struct MatrixProduct {
 
   ValueInfo infer(Infos inputs) const {
     expect_inputs(inputs, 2);
-    const Dims& a = inputs[0]->shape;
-    const Dims& b = inputs[1]->shape;
+    const Sizes& a = inputs[0]->shape;
+    const Sizes& b = inputs[1]->shape;
     if (a.size() != kRank || b.size() != kRank) {
       throw ValueError(concat("both inputs must have rank ", kRank));
     }
-    const auto agreed = [](const char* what, int64_t first, int64_t second) {
-      const std::optional<int64_t> extent = unify(first, second);
+    const auto agreed = [](const char* what, Size first, Size second) {
+      const std::optional<Size> extent = unify(first, second);
       if (!extent)
         throw ValueError(concat("the ", what, " sizes ", first, " and ", second, " differ"));
       return *extent;

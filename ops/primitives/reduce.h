@@ -39,7 +39,7 @@ struct Reduce {
     }
     if (mode == ReduceMode::kProduct && axis && input.elements && result.dtype == DType::kInt64) {
       // A count of elements, which must not wrap.
-      const std::optional<Dims> extents = known_elements(input);
+      const std::optional<Sizes> extents = known_elements(input);
       result.elements.emplace(1, extents ? std::optional(element_count(*extents)) : std::nullopt);
     }
     return result;
@@ -90,13 +90,13 @@ struct Reduce {
     return input >= DType::kUInt8 ? DType::kUInt64 : DType::kInt64;
   }
 
-  Dims result_shape(Infos inputs) const {
+  Sizes result_shape(Infos inputs) const {
     if (!axis && inputs.size() == 1) {
       throw ValueError("it needs an axis, or the shape to reduce to as a second input");
     }
     expect_inputs(inputs, axis ? 1 : 2);
-    const Dims& from = inputs[0]->shape;
-    Dims shape = axis ? from : shape_from(*inputs[1]);
+    const Sizes& from = inputs[0]->shape;
+    Sizes shape = axis ? from : shape_from(*inputs[1]);
     if (axis) {
       shape[normalize_axis(*axis, from.size())] = 1;
     } else if (!broadcasts_to(shape, from)) {

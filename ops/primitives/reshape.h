@@ -28,36 +28,36 @@ struct Reshape {
   }
 
  private:
-  static std::string format_target(const std::vector<std::optional<int64_t>>& target) {
+  static std::string format_target(const std::vector<std::optional<Size>>& target) {
     std::string text;
     for (const auto& extent : target) {
-      text += concat(text.empty() ? "" : ", ", extent ? std::to_string(*extent) : "?");
+      text += concat(text.empty() ? "" : ", ", extent ? to_string(*extent) : "?");
     }
     return concat('(', text, target.size() == 1 ? ",)" : ")");
   }
 
-  static Dims resolve_reshape(const Dims& from, const std::vector<std::optional<int64_t>>& target) {
+  static Sizes resolve_reshape(const Sizes& from, const std::vector<std::optional<Size>>& target) {
     const auto refuse = [&](const std::string& why) {
       throw ValueError(
           concat("cannot reshape ", format_shape(from), " to ", format_target(target), ": ", why));
     };
-    Dims shape;
+    Sizes shape;
     shape.reserve(target.size());
     std::optional<size_t> free_axis;
-    for (const std::optional<int64_t>& extent : target) {
+    for (const std::optional<Size>& extent : target) {
       if (extent && *extent < 0) {
         if (*extent != -1 || free_axis) refuse("one size may be -1, and no other negative");
         free_axis = shape.size();
       }
-      shape.push_back(extent == -1 ? 1 : extent.value_or(kUnknown));
+      shape.push_back(free_axis == shape.size() ? Size(1) : extent.value_or(kUnknown));
     }
     if (!all_known(from) || !all_known(shape)) {
       if (free_axis) shape[*free_axis] = kUnknown;
       return shape;
     }
-    const int64_t count = element_count(from);
-    const int64_t given = element_count(shape);
-    if (free_axis ? given == 0 || count % given != 0 : given != count) {
+    const Size count = element_count(from);
+    const Size given = element_count(shape);
+    if (free_axis ? given == 0 || count % given != 0 : !agree(given, count)) {
       refuse(concat("it has ", count, " elements"));
     }
     if (free_axis) shape[*free_axis] = count / given;

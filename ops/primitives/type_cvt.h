@@ -15,10 +15,8 @@ struct TypeCvt {
     ValueInfo result{dtype, inputs[0]->shape};
     if (!inputs[0]->elements || is_inexact(result.dtype)) return result;
     result.elements = inputs[0]->elements;
-    for (std::optional<int64_t>& element : *result.elements) {
-      if (element)
-        element =
-            Tensor::vector_of({*element}).as(result.dtype).as(DType::kInt64).elements<int64_t>()[0];
+    for (std::optional<Size>& element : *result.elements) {
+      if (element) element = converted(*element);
     }
     return result;
   }
@@ -30,6 +28,16 @@ struct TypeCvt {
   static ValueId vjp(Derivation& /*node*/, ValueId cotangent, int /*input*/) { return cotangent; }
   static ValueId jvp(Derivation& /*node*/, Tangents tangents) { return tangents[0]; }
   static ValueId batch(Batching& node) { return node.element_by_element(); }
+
+ private:
+  std::optional<Size> converted(Size element) const {
+    const auto of = [&](int64_t value) {
+      return Tensor::vector_of({value}).as(dtype).as(DType::kInt64).elements<int64_t>()[0];
+    };
+    if (!element.is_open()) return of(element);
+    const bool fits = of(element.least()) == element.least() && of(element.most()) == element.most();
+    return fits ? std::optional(element) : std::nullopt;
+  }
 };
 
 }  // namespace einjit::ops

@@ -17,25 +17,25 @@ ConvolutionPart part_of_input(ConvolutionPart result, size_t input) {
   return static_cast<ConvolutionPart>(input < number_of(result) ? input : input + 1);
 }
 
-int64_t times_groups(int64_t extent, int64_t groups) {
-  return extent < 0 || groups < 0 ? kUnknown : checked_mul(extent, groups);
+Size times_groups(Size extent, int64_t groups) {
+  return extent < 0 || groups < 0 ? Size(kUnknown) : checked_mul(extent, groups);
 }
 
-int64_t per_group(const char* part, int64_t channels, int64_t groups) {
+Size per_group(const char* part, Size channels, int64_t groups) {
   if (channels < 0 || groups < 0) return kUnknown;
   if (channels % groups == 0) return channels / groups;
   throw ValueError(
       concat("the ", part, "'s ", channels, " channels do not divide into ", groups, " groups"));
 }
 
-int64_t agreed_size(const char* what, const char* first, int64_t a, const char* second, int64_t b) {
-  if (const std::optional<int64_t> size = unify(a, b)) return *size;
+Size agreed_size(const char* what, const char* first, Size a, const char* second, Size b) {
+  if (const std::optional<Size> size = unify(a, b)) return *size;
   throw ValueError(
       concat("the ", what, " is ", a, " in the ", first, ", but ", b, " in the ", second));
 }
 
-Dims shape_of_part(const Convolving& op, const ConvolutionSizes& sizes, ConvolutionPart part) {
-  Dims shape = sizes.grouped_shape(part);
+Sizes shape_of_part(const Convolving& op, const ConvolutionSizes& sizes, ConvolutionPart part) {
+  Sizes shape = sizes.grouped_shape(part);
   const bool is_filter = part == ConvolutionPart::kFilter;
   if (is_filter && op.sparse == Convolving::Sparse::kGroup) return shape;
   const auto groups = shape.begin() + (is_filter ? 0 : 1);
@@ -72,10 +72,10 @@ ValueId with_batch_second(GraphBuilder& build, ValueId value) {
 
 }  // namespace
 
-Dims ConvolutionSizes::grouped_shape(ConvolutionPart part) const {
-  Dims shape = {batch, groups, part == ConvolutionPart::kImage ? channels : kernels};
+Sizes ConvolutionSizes::grouped_shape(ConvolutionPart part) const {
+  Sizes shape = {batch, groups, part == ConvolutionPart::kImage ? channels : kernels};
   if (part == ConvolutionPart::kFilter) shape = {groups, kernels, channels};
-  const Dims& rest = *std::array{&extents, &taps, &positions}.at(number_of(part));
+  const Sizes rest = std::array<Sizes, 3>{extents, taps, positions}.at(number_of(part));
   shape.insert(shape.end(), rest.begin(), rest.end());
   return shape;
 }
@@ -96,7 +96,7 @@ void Convolving::validate() const {
     throw ValueError("with sparse=\"group\" the filter's first axis counts the groups");
 }
 
-ConvolutionSizes Convolving::sizes_of(const std::array<Dims, 3>& shapes) const {
+ConvolutionSizes Convolving::sizes_of(const std::array<Sizes, 3>& shapes) const {
   const auto& [image, filter, response] = shapes;
   const bool has_group_axis = sparse == Sparse::kGroup;
   if (image.size() < 3 || image.size() > 2 + kMostSpatialAxes) {
@@ -110,7 +110,7 @@ ConvolutionSizes Convolving::sizes_of(const std::array<Dims, 3>& shapes) const {
   const size_t rank = image.size() - 2;
   ConvolutionSizes sizes = {
       .batch = agreed_size("batch", "image", image[0], "response", response[0]),
-      .groups = has_group_axis ? filter[0] : groups,
+      .groups = has_group_axis ? filter[0] : Size(groups),
       .extents = last_extents(image, rank),
       .taps = last_extents(filter, rank)};
   if (sizes.groups == 0) throw ValueError("the filter has no groups");
@@ -135,7 +135,7 @@ ValueInfo Convolving::infer_part(ConvolutionPart result, Infos inputs) const {
                          (result == ConvolutionPart::kImage && inputs.size() > 2);
   expect_inputs(inputs, has_shape ? 3 : 2);
   const size_t rank = inputs[result == ConvolutionPart::kImage ? 1 : 0]->shape.size();
-  const Dims own = has_shape ? shape_from(*inputs[2]) : Dims(rank, kUnknown);
+  const Sizes own = has_shape ? shape_from(*inputs[2]) : Sizes(rank, kUnknown);
   ConvolutionSizes sizes =
       sizes_of(convolution_parts(result, inputs[0]->shape, inputs[1]->shape, own));
   if (result == ConvolutionPart::kImage && !has_shape) {
@@ -151,7 +151,7 @@ Tensor Convolving::evaluate_part(ConvolutionPart result, Tensors inputs,
   if (element_count(info.shape) == 0 || inputs[0].size() == 0 || inputs[1].size() == 0)
     return Tensor::zeros(carrier_of(info.dtype), info.shape);
   const ConvolutionSizes sizes =
-      sizes_of(convolution_parts(result, inputs[0].shape, inputs[1].shape, info.shape));
+      sizes_of(convolution_parts<Sizes>(result, inputs[0].shape, inputs[1].shape, info.shape));
   const WindowAxes axes = sliding.axes_for(sizes.taps);
   const DType dtype = accumulator_of(info.dtype);
   const auto in_tap_order = [&](const Tensor& filter) {
@@ -183,7 +183,7 @@ Tensor Convolving::evaluate_part(ConvolutionPart result, Tensors inputs,
   if (result == ConvolutionPart::kFilter) product = in_tap_order(product);
   if (result == ConvolutionPart::kImage) {
     Dims shape = {sizes.batch, sizes.groups * sizes.channels};
-    for (const Dims& more : {sizes.positions, sizes.taps})
+    for (const Dims& more : {Dims(sizes.positions), sizes.taps})
       shape.insert(shape.end(), more.begin(), more.end());
     product = sum_of_windows(reshaped(product, shape), axes, sizes.extents);
   }

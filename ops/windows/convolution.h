@@ -15,16 +15,16 @@ enum class ConvolutionPart : uint8_t { kImage, kFilter, kResponse };
 
 // The sizes above. Any may be kUnknown.
 struct ConvolutionSizes {
-  int64_t batch = kUnknown;
+  Size batch = kUnknown;
   int64_t groups = kUnknown;
-  int64_t channels = kUnknown;
-  int64_t kernels = kUnknown;
-  Dims extents;
+  Size channels = kUnknown;
+  Size kernels = kUnknown;
+  Sizes extents;
   Dims taps;
-  Dims positions;
+  Sizes positions;
 
   // A part's shape with an axis for the groups, before that of C or K.
-  Dims grouped_shape(ConvolutionPart part) const;
+  Sizes grouped_shape(ConvolutionPart part) const;
 };
 
 // What the three ops share. `result` is the part that the op computes, and the other two are its
@@ -42,7 +42,7 @@ struct Convolving {
   void validate() const;
 
   // From the shapes of all three parts.
-  ConvolutionSizes sizes_of(const std::array<Dims, 3>& shapes) const;
+  ConvolutionSizes sizes_of(const std::array<Sizes, 3>& shapes) const;
 
   ValueInfo infer_part(ConvolutionPart result, Infos inputs) const;
   Tensor evaluate_part(ConvolutionPart result, Tensors inputs, const ValueInfo& info) const;

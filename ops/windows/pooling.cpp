@@ -132,10 +132,10 @@ Tensor Pooling::fill_for(DType dtype) const {
   return reshaped(Tensor::vector_of(Dims{lowest}).as(dtype), {});
 }
 
-Dims Pooling::taps_counted(const WindowAxis& axis, int64_t extent, int64_t positions) const {
+Dims Pooling::taps_counted(const WindowAxis& axis, Size extent, Size positions) const {
   const bool counts_padding = mode == PoolingMode::kAverage;
   const int64_t low = counts_padding ? 0 : axis.before;
-  const int64_t high = axis.before + extent + (counts_padding ? axis.after : 0);
+  const Size high = axis.before + extent + (counts_padding ? axis.after : 0);
   if (low == 0 && ((positions - 1) * axis.stride) + axis.span() <= high) return {axis.taps};
   Dims counts(positions);
   for (int64_t position = 0; position < positions; ++position) {
@@ -155,12 +155,12 @@ ValueInfo Pooling::infer(Infos inputs) const {
     throw TypeError(concat("max pooling needs real numbers, not ", name_of(result.dtype)));
   if (mode != PoolingMode::kMax && !is_inexact(result.dtype)) result.dtype = DType::kFloat64;
 
-  const Dims extents = last_extents(result.shape, window.size());
+  const Sizes extents = last_extents(result.shape, window.size());
   result.shape.resize(result.shape.size() - window.size());
   const WindowAxes along = axes();
   for (size_t i = 0; i < along.size(); ++i) {
     if (extents[i] == 0) throw ValueError("an axis to pool over is empty");
-    int64_t positions = (ceil_mode ? along[i].overhanging() : along[i]).positions(extents[i]);
+    Size positions = (ceil_mode ? along[i].overhanging() : along[i]).positions(extents[i]);
     if (positions > 0 && (positions - 1) * along[i].stride - along[i].before >= extents[i])
       positions = along[i].positions(extents[i]);
     result.shape.push_back(positions);

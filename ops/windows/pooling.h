@@ -22,7 +22,7 @@ struct Pooling {
   Tensor fill_for(DType dtype) const;
   // For each position along an axis, how many taps count towards the mean. One count stands for
   // all where no window is cut short.
-  Dims taps_counted(const WindowAxis& axis, int64_t extent, int64_t positions) const;
+  Dims taps_counted(const WindowAxis& axis, Size extent, Size positions) const;
 
   ValueInfo infer(Infos inputs) const;
   Tensor evaluate(Tensors inputs, const ValueInfo& result) const;

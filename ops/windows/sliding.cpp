@@ -14,10 +14,10 @@ namespace {
 constexpr int64_t kLargestWindowParameter = int64_t{1} << 48;
 constexpr int64_t kInPadding = -1;
 
-int64_t padded_extent(int64_t extent, int64_t padding) {
-  if (__builtin_add_overflow(extent, padding, &extent))
+Size padded_extent(Size extent, int64_t padding) {
+  if (int64_t most = 0; __builtin_add_overflow(extent.most(), padding, &most))
     throw LimitError("the padded size overflows 64 bits");
-  return extent;
+  return extent + padding;
 }
 
 void check_window_parameter(const char* name, const Dims& values, int64_t least) {
@@ -50,21 +50,21 @@ Dims elements_in_windows(const WindowAxes& axes, const Dims& extents, const Dims
 }  // namespace
 
 int64_t WindowAxis::span() const {
-  return taps < 0 ? kUnknown : padded_extent(checked_mul(taps - 1, dilation), 1);
+  return taps < 0 ? Size(kUnknown) : padded_extent(checked_mul(taps - 1, dilation), 1);
 }
 
-int64_t WindowAxis::positions(int64_t extent) const {
+Size WindowAxis::positions(Size extent) const {
   if (extent < 0 || taps < 0) return kUnknown;
-  const int64_t padded = padded_extent(extent, before + after);
+  const Size padded = padded_extent(extent, before + after);
   if (padded >= span()) return ((padded - span()) / stride) + 1;
   throw ValueError(concat("a window that spans ", span(), " does not fit an axis of size ", extent,
                           padded == extent ? "" : concat(", padded to ", padded)));
 }
 
-int64_t WindowAxis::extent_for(int64_t positions) const {
+Size WindowAxis::extent_for(Size positions) const {
   if (positions < 0 || taps < 0) return kUnknown;
-  const int64_t covered = padded_extent(checked_mul(positions - 1, stride), span());
-  const int64_t extent = padded_extent(covered, -before - after);
+  const Size covered = padded_extent(checked_mul(positions - 1, stride), span());
+  const Size extent = padded_extent(covered, -before - after);
   if (extent >= 0) return extent;
   throw ValueError(concat("the windows cover ", covered, " elements, which is less than padding"));
 }
@@ -115,7 +115,7 @@ void validate_window(const Dims& window, const Sliding& sliding) {
     check_window_parameter("the span of a window", {axis.span()}, 1);
 }
 
-Dims last_extents(const Dims& shape, size_t count) {
+Sizes last_extents(const Sizes& shape, size_t count) {
   if (count <= shape.size()) return {shape.end() - static_cast<ptrdiff_t>(count), shape.end()};
   throw ValueError(
       concat("the window needs ", count, " axes, but the shape is ", format_shape(shape)));

@@ -19,9 +19,9 @@ struct WindowAxis {
 
   int64_t span() const;
   // How many windows fit. Throws when none does.
-  int64_t positions(int64_t extent) const;
+  Size positions(Size extent) const;
   // The least extent that so many windows fit.
-  int64_t extent_for(int64_t positions) const;
+  Size extent_for(Size positions) const;
   // The same, with enough padding for a last window that would hang over the end.
   WindowAxis overhanging() const { return {taps, stride, dilation, before, after + stride - 1}; }
 };
@@ -44,7 +44,7 @@ struct Sliding {
 void validate_window(const Dims& window, const Sliding& sliding);
 
 // Throws when there are fewer extents.
-Dims last_extents(const Dims& shape, size_t count);
+Sizes last_extents(const Sizes& shape, size_t count);
 
 // The reference. From (..., extents) to (..., positions, taps), with `fill` as the padding.
 Tensor windows_of(const Tensor& input, const WindowAxes& axes, const Dims& positions,

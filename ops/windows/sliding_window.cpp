@@ -14,7 +14,7 @@ void SlidingWindow::fields(Fields& field) {
 ValueInfo SlidingWindow::infer(Infos inputs) const {
   expect_inputs(inputs, 1);
   ValueInfo result{inputs[0]->dtype, inputs[0]->shape};
-  const Dims extents = last_extents(result.shape, window.size());
+  const Sizes extents = last_extents(result.shape, window.size());
   result.shape.resize(result.shape.size() - window.size());
   const WindowAxes along = axes();
   for (size_t i = 0; i < along.size(); ++i) result.shape.push_back(along[i].positions(extents[i]));
@@ -50,12 +50,14 @@ void SlidingWindowTranspose::validate() const {
 ValueInfo SlidingWindowTranspose::infer(Infos inputs) const {
   expect_inputs(inputs, extents.empty() ? 2 : 1);
   const size_t rank = window.size();
-  const Dims given = last_extents(inputs[0]->shape, 2 * rank);
-  const Dims wanted = extents.empty() ? last_extents(shape_from(*inputs[1]), rank) : extents;
+  const Sizes given = last_extents(inputs[0]->shape, 2 * rank);
+  const Sizes wanted =
+      extents.empty() ? last_extents(shape_from(*inputs[1]), rank) : Sizes(extents);
   const WindowAxes along = axes();
   for (size_t i = 0; i < rank; ++i) {
-    const int64_t most = along[i].overhanging().positions(wanted[i]);
-    const bool fits = unify(given[i], most) || unify(given[i], along[i].positions(wanted[i]));
+    const Size most = along[i].overhanging().positions(wanted[i]);
+    const bool fits =
+        given[i] == most || given[i] < 0 || unify(given[i], along[i].positions(wanted[i]));
     if (fits && unify(given[rank + i], window[i])) continue;
     throw ValueError(concat("the shape ", format_shape(inputs[0]->shape),
                             " is not that of windows of ", format_shape(window), " over ",

@@ -1,5 +1,6 @@
 // Ops, graphs and their transformations.
 #include "core/error.h"
+#include "jit/classes/relative_sizes.h"
 #include "jit/order/path.h"
 #include "ops/transform.h"
 #include "python/bindings/arrays.h"
@@ -91,6 +92,11 @@ ValueInfo make_info(DType dtype, const Extents& extents) {
   return info;
 }
 
+std::optional<std::vector<std::optional<int64_t>>> elements_of(const ValueInfo& info) {
+  if (!info.elements) return std::nullopt;
+  return {{info.elements->begin(), info.elements->end()}};
+}
+
 py::tuple shape_of(const ValueInfo& info) {
   Extents extents;
   for (const int64_t extent : info.shape) {
@@ -131,7 +137,7 @@ void bind_values_and_ops(py::module_& module) {
       .def(py::init(&make_info), "dtype"_a, "shape"_a)
       .def_readonly("dtype", &ValueInfo::dtype)
       .def_property_readonly("shape", &shape_of)
-      .def_readonly("elements", &ValueInfo::elements);
+      .def_property_readonly("elements", &elements_of);
   py::class_<OpHandle>(module, "Op")
       .def(py::init(&make_op), "name"_a, "attributes"_a)
       .def_static("constant", &make_constant, "value"_a, "dtype"_a)
@@ -191,6 +197,10 @@ void bind_graph(py::module_& module) {
       .def("batched",
            [](Self self, const Infos& inputs, const std::vector<bool>& mapped, int64_t size) {
              return handle_of(batched_graph(*self.graph, inputs, mapped, size));
+           })
+      .def("with_relative_sizes",
+           [](Self self, const Infos& inputs) {
+             return handle_of(jit::with_relative_sizes(*self.graph, inputs));
            })
       .def("interned", &interned)
       .def("serialize", [](Self self) { return py::bytes(serialize(*self.graph)); })

@@ -1,5 +1,6 @@
 // Plans, as `explain` looks at them.
 #include <algorithm>
+#include <list>
 #include <map>
 
 #include "core/error.h"
@@ -16,26 +17,29 @@ namespace {
 
 using Summary = jit::Plan::Summary;
 
-// An array, a DLPack capsule, or a ValueInfo that stands for a dense array.
-BorrowedArray read_operand(py::handle object) {
-  if (PyCapsule_CheckExact(object.ptr())) return capsule_operand(object.ptr());
-  if (!py::isinstance<ValueInfo>(object)) return array_operand(object.ptr());
-  const auto& info = object.cast<const ValueInfo&>();
-  BorrowedArray operand = typed_scalar(info.dtype);
-  operand.shape = info.shape.data();
-  operand.ndim = static_cast<int>(info.shape.size());
-  return operand;
-}
+struct Operands : std::vector<BorrowedArray> {
+  // An array, a DLPack capsule, or a ValueInfo that stands for a dense array.
+  void add(py::handle object) {
+    if (PyCapsule_CheckExact(object.ptr())) return push_back(capsule_operand(object.ptr()));
+    if (!py::isinstance<ValueInfo>(object)) return push_back(array_operand(object.ptr()));
+    const auto& info = object.cast<const ValueInfo&>();
+    BorrowedArray& operand = emplace_back(typed_scalar(info.dtype));
+    operand.shape = shapes.emplace_back(info.shape).data();
+    operand.ndim = static_cast<int>(info.shape.size());
+  }
 
-std::vector<BorrowedArray> read_operands(const py::tuple& objects) {
-  std::vector<BorrowedArray> operands;
-  for (const py::handle object : objects) operands.push_back(read_operand(object));
+  std::list<Dims> shapes;  // That no object holds.
+};
+
+Operands read_operands(const py::tuple& objects) {
+  Operands operands;
+  for (const py::handle object : objects) operands.add(object);
   return operands;
 }
 
 PlanHandle plan_subgraph(const GraphHandle& graph, const py::tuple& objects, py::handle gopt_level,
                          py::handle precision, py::handle memory_limit, py::handle places) {
-  const std::vector<BorrowedArray> operands = read_operands(objects);
+  const Operands operands = read_operands(objects);
   const jit::PlanRequest request = {.gopt_level = read_gopt_level(gopt_level.ptr()),
                                     .highest_precision = read_is_highest_precision(precision.ptr()),
                                     .memory_limit = read_memory_limit(memory_limit.ptr())};
@@ -57,9 +61,9 @@ PlanHandle plan_einsum(const py::args& positional, const py::kwargs& keywords) {
   const EinsumArguments arguments(
       {values.data(), static_cast<Py_ssize_t>(positional.size()), names.ptr()}, true);
 
-  std::vector<BorrowedArray> inputs;
+  Operands inputs;
   for (size_t index = 0; index < arguments.operand_count(); ++index) {
-    inputs.push_back(read_operand(arguments.operand(index)));
+    inputs.add(arguments.operand(index));
   }
   EinsumOperands operands{.inputs = inputs};
   if (arguments.dtype) operands.requested = typed_scalar(parse_dtype(str_of(arguments.dtype)));
@@ -86,11 +90,11 @@ PlanHandle plan_for_target(const GraphHandle& graph, const py::tuple& objects,
     if (field == jit::cost_fields().end()) throw ValueError(concat("there is no cost '", key, "'"));
     target.costs.*field->member = value;
   }
-  jit::PlanRequest request = {.inputs = layouts_of(read_operands(objects)), .threads = cores};
+  jit::PlanRequest request = {.inputs = open_layouts_of(read_operands(objects)), .threads = cores};
   if (!graph.graph->equation.empty()) request.outputs = {{.may_reorder = true}};
   jit::Choices choices;
   const jit::PlanPtr plan = jit::compile(*graph.graph, request, target, choices);
-  return {plan, plan->summary(), request.inputs, !name};
+  return {plan, plan->summary(), request.input_layouts(), !name};
 }
 
 py::tuple host_costs() {
@@ -105,7 +109,7 @@ py::tuple host_costs() {
 std::vector<double> profile(const PlanHandle& self, const py::tuple& objects) {
   if (!self.plan) return {};
   if (!self.is_for_host) throw ValueError("the plan is for another machine");
-  const std::vector<BorrowedArray> operands = read_operands(objects);
+  const Operands operands = read_operands(objects);
   if (layouts_of(operands) != self.inputs) throw ValueError("the plan is for other operands");
   return without_gil([&] {
     std::deque<jit::StandIns> stand_ins;

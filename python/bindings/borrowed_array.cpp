@@ -32,6 +32,13 @@ Layout BorrowedArray::layout() const {
   return result;
 }
 
+std::vector<OpenLayout> open_layouts_of(std::span<const BorrowedArray> operands) {
+  std::vector<OpenLayout> layouts;
+  layouts.reserve(operands.size());
+  for (const BorrowedArray& operand : operands) layouts.push_back(operand.layout());
+  return layouts;
+}
+
 std::vector<Layout> layouts_of(std::span<const BorrowedArray> operands) {
   std::vector<Layout> layouts;
   layouts.reserve(operands.size());

@@ -30,6 +30,8 @@ struct BorrowedArray {
 };
 
 std::vector<Layout> layouts_of(std::span<const BorrowedArray> operands);
+// The same, as a request holds them.
+std::vector<OpenLayout> open_layouts_of(std::span<const BorrowedArray> operands);
 
 struct AddressRange {
   intptr_t first = 0;

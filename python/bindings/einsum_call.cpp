@@ -123,20 +123,21 @@ jit::OutputRequest request_new_array(const EinsumArguments& arguments, const Equ
 }
 
 EinsumCall prepare(const EinsumArguments& arguments, const EinsumOperands& operands, int threads) {
-  jit::PlanRequest request{.inputs = layouts_of(operands.inputs),
+  const std::vector<Layout> inputs = layouts_of(operands.inputs);
+  jit::PlanRequest request{.inputs = {inputs.begin(), inputs.end()},
                            .gopt_level = arguments.gopt_level,
                            .threads = threads,
                            .highest_precision = arguments.highest_precision,
                            .memory_limit = arguments.memory_limit};
   std::vector<Dims> shapes;
-  shapes.reserve(request.inputs.size());
-  for (const Layout& input : request.inputs) shapes.push_back(input.shape);
+  shapes.reserve(inputs.size());
+  for (const Layout& input : inputs) shapes.push_back(input.shape);
   const Equation equation = arguments.equation_for(shapes);
   Dims shape = label_extents(equation, shapes);
   shape.resize(equation.output.size());  // The output's labels come first.
   request.path = arguments.path();
   if (operands.may_be_view && !operands.out) {
-    if (auto view = view_layout(equation, request.inputs)) {
+    if (auto view = view_layout(equation, inputs)) {
       return {EinsumCall::Result::kView, std::move(*view)};
     }
   }
@@ -161,7 +162,7 @@ EinsumCall prepare(const EinsumArguments& arguments, const EinsumOperands& opera
   }
   request.outputs.push_back(writes_out
                                 ? jit::OutputRequest{.fixed = std::move(out)}
-                                : request_new_array(arguments, equation, request.inputs, bytes));
+                                : request_new_array(arguments, equation, inputs, bytes));
 
   jit::PlanPtr plan = without_gil(
       [&] { return jit::plan_for(jit::einsum_graph(equation, compute.dtype), request); });

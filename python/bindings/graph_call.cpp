@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "jit/engine.h"
 #include "jit/runtime/threads.h"
+#include "ops/ops.h"
 #include "ops/transform.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/dlpack.h"
@@ -122,14 +123,24 @@ PyObject* run_on_capsules(PyObject*, PyObject* const* values, Py_ssize_t count) 
 jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
                         jit::PlanRequest request, Planner planner) {
   check_count(*graph, operands.size());
-  request.inputs = layouts_of(operands);
+  request.inputs = open_layouts_of(operands);
   request.threads = jit::num_threads();
-  const std::vector<int> deciding = shape_inputs(*graph);
+  std::vector<int> others;
   std::vector<Tensor> values;
-  for (const int index : deciding) values.push_back(value_of(operands[index]));
+  for (const int index : shape_inputs(*graph)) {
+    Tensor value = value_of(operands[index]);
+    const auto cast = ops::as<ops::Input>(*graph->nodes[graph->inputs[index]].op)->cast;
+    const std::optional<Sizes> elements = known_elements(info_of(value));
+    if (elements && value.dtype != DType::kUInt64 && cast.value_or(value.dtype) == value.dtype) {
+      request.elements[index] = *elements;
+    } else {
+      others.push_back(index);
+      values.push_back(std::move(value));
+    }
+  }
   return without_gil([&] {
-    if (deciding.empty()) return planner(graph, request);
-    return planner(std::make_shared<Graph>(bind_inputs(*graph, deciding, values)), request);
+    if (others.empty()) return planner(graph, request);
+    return planner(std::make_shared<Graph>(bind_inputs(*graph, others, values)), request);
   });
 }
 

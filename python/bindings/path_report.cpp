@@ -104,7 +104,8 @@ std::vector<int> first_numbers(size_t count) {
 
 }  // namespace
 
-jit::PathProblem path_problem(const Equation& equation, std::span<const Dims> shapes, DType dtype) {
+jit::PathProblem path_problem(const Equation& equation, const std::vector<Dims>& shapes,
+                              DType dtype) {
   jit::PathProblem problem{equation.operands, equation.output, label_extents(equation, shapes),
                            dtype, &jit::fitted_costs(jit::host_target(1).maker)};
   for (size_t index = 0; index < shapes.size(); ++index) {

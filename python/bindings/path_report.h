@@ -9,7 +9,8 @@
 // Contraction paths in the forms that `numpy.einsum_path` gives.
 namespace einjit::python {
 
-jit::PathProblem path_problem(const Equation& equation, std::span<const Dims> shapes, DType dtype);
+jit::PathProblem path_problem(const Equation& equation, const std::vector<Dims>& shapes,
+                              DType dtype);
 
 // Cuts the path short before the first intermediate of more elements; one step joins the rest.
 ContractionPath limit_intermediates(const jit::PathProblem& problem, ContractionPath path,

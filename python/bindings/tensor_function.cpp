@@ -81,11 +81,12 @@ class TensorFunction {
  public:
   TensorFunction(const GraphHandle& graph, int gopt_level, std::vector<int> written,
                  std::vector<AxisOrder> orders, py::type tensor_type, py::function allocate,
-                 bool allows_winograd)
+                 bool allows_winograd, std::vector<uint64_t> varying_axes)
       : graph_(graph.graph),
         shape_inputs_(shape_inputs(*graph_)),
         gopt_level_(gopt_level),
         allows_winograd_(allows_winograd),
+        varying_axes_(std::move(varying_axes)),
         written_(std::move(written)),
         orders_(std::move(orders)),
         exchange_(tensor_type.ptr()),
@@ -173,8 +174,10 @@ class TensorFunction {
     // At a negative level, a check that fails must find nothing written.
     Entry entry{.is_in_place = !written_.empty() && !overlaps && gopt_level_ >= 0 &&
                                std::ranges::all_of(written_, takes_updates)};
-    jit::PlanRequest request{
-        .inputs_on_lines = true, .gopt_level = gopt_level_, .allows_winograd = allows_winograd_};
+    jit::PlanRequest request{.varying_axes = varying_axes_,
+                             .inputs_on_lines = true,
+                             .gopt_level = gopt_level_,
+                             .allows_winograd = allows_winograd_};
     for (const int place : written_) {
       jit::OutputRequest& output = request.outputs.emplace_back();
       const Layout layout = operands[place].layout();
@@ -230,6 +233,7 @@ class TensorFunction {
   std::vector<int> shape_inputs_;
   int gopt_level_;
   bool allows_winograd_;
+  std::vector<uint64_t> varying_axes_;
   std::vector<int> written_;
   std::vector<AxisOrder> orders_;
   TensorExchange exchange_;
@@ -241,9 +245,12 @@ class TensorFunction {
 }  // namespace
 
 void bind_tensor_function(py::module_& module) {
+  using namespace pybind11::literals;
   py::class_<TensorFunction>(module, "TensorFunction")
       .def(py::init<const GraphHandle&, int, std::vector<int>, std::vector<AxisOrder>, py::type,
-                    py::function, bool>())
+                    py::function, bool, std::vector<uint64_t>>(),
+           "graph"_a, "gopt_level"_a, "written"_a, "orders"_a, "tensor_type"_a, "allocate"_a,
+           "allows_winograd"_a, "varying_axes"_a = std::vector<uint64_t>())
       .def("run", &TensorFunction::run)
       .def("plan", &TensorFunction::plan)
       .def_readonly("runs", &TensorFunction::runs)

@@ -73,6 +73,8 @@ class Graph:
     def jvp(self, inputs: Sequence[ValueInfo], moved: Sequence[int]) -> Graph: ...
     def batched(self, inputs: Sequence[ValueInfo], mapped: Sequence[bool], size: int) -> Graph:
         """The `mapped` inputs and all outputs gain a first axis. `inputs` describes one item."""
+    def with_relative_sizes(self, inputs: Sequence[ValueInfo]) -> Graph:
+        """The same for these inputs, with sizes from shapes in place of constants."""
     def interned(self) -> Graph:
         """The cached graph that equals this one, so that the two share their plans."""
     def serialize(self) -> bytes: ...
@@ -149,6 +151,7 @@ class TensorFunction:
         tensor_type: type,
         allocate: Callable[[tuple[int, ...], tuple[int, ...], str], Any],
         allows_winograd: bool,
+        varying_axes: Sequence[int] = (),
     ) -> None:
         """The first outputs go into the `written` inputs. `orders` has the others' axes, outermost
         first, or None for any order. `allocate` makes a small tensor from shape, strides and dtype.

@@ -103,7 +103,8 @@ def explain(
     elif hasattr(what, "_traced_for"):
         shape_dtype = _dtype_for_shapes(dtype, operands, _DEFAULT_DTYPE)
         traced, inputs = _trace(what, operands, keywords, shape_dtype)
-        subgraph, options["written"] = traced.subgraph, traced.updated
+        subgraph = traced.subgraph if gopt_level in (3, -3) else traced.shared
+        options["written"] = traced.updated
     else:
         raise TypeError(
             "explain() takes an equation, a Subgraph or a function under einjit.jit, or a PyTorch "

@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import torch
@@ -55,12 +55,13 @@ class Part:
         orders: list[Any],
         options: Options,
         frozen: FrozenWork | None = None,
+        varying_axes: Sequence[int] = (),
     ) -> None:
         self.frozen = frozen
         self.subgraph = Subgraph(graph, options.gopt_level)
         self.written = written
         self.function = _core.TensorFunction(
-            graph, options.gopt_level, written, orders, torch.Tensor, _allocate, frozen is not None
+            graph, options.gopt_level, written, orders, torch.Tensor, _allocate, frozen is not None, varying_axes
         )
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
@@ -79,6 +80,10 @@ class Part:
 
 def _compile_recipe(recipe: _core.Graph) -> Part:
     return Part(recipe, [], [list[int]()], Options())
+
+
+def _symbolic_axes(info: _core.ValueInfo) -> int:
+    return sum(1 << axis for axis, extent in enumerate(info.shape) if extent is None)
 
 
 class PartBuilder:
@@ -132,11 +137,13 @@ class PartBuilder:
         graph = self.g.builder.finish([value.index for value in outputs]).simplify()
         places = {node: place for place, node in enumerate(self._inputs)}
         written = [places[node] for node in self._writes]
+        infos: list[Any] = [self.g.builder.info(x.value.index) for x in self._inputs.values()]
+        varying = [_symbolic_axes(info) for info in infos]
         work = None
         if fixed := [place for node, place in places.items() if node in frozen]:
-            infos: list[Any] = [self.g.builder.info(x.value.index) for x in self._inputs.values()]
             work = FrozenWork(graph, infos, fixed, _compile_recipe)
             graph, written = work.graph, [work.kept.index(place) for place in written]
-        part = Part(graph, written, self._orders, options, work)
+            varying = [varying[place] for place in work.kept]
+        part = Part(graph, written, self._orders, options, work, varying)
         self._call.target, self._call.args = part, tuple(self._inputs)
         return part

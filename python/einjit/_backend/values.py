@@ -1,5 +1,6 @@
 """What lowerings compute with: the values of a graph that is being built."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -8,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
+from torch.utils._sympy.functions import FloorDiv
 
 from einjit import _core, ops
 from einjit._torch.programs import DTYPES, name_of
@@ -253,6 +255,11 @@ class Emitter:
             join = functools.partial(self.pointwise, "add" if expr.is_Add else "mul")
             terms = [self._expression(term, torch.int64) for term in expr.args]
             return functools.reduce(join, terms)
+        # As an input of its own, a size would hide from the planner how it follows from others.
+        if isinstance(expr, FloorDiv) and expr.args[1].is_Integer and expr.args[0].is_integer:
+            with contextlib.suppress(Unsupported):
+                terms = [self._expression(term, torch.int64) for term in expr.args]
+                return self.pointwise("floor_div", *terms)
         return self.number_input(expr, dtype)
 
     def extents(self, shape: Sequence[Extent]) -> Value:

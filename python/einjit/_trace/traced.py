@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from einjit import _core
+from einjit._operands import is_symbolic
 from einjit._subgraph import Subgraph
 from einjit._trace import captures, footprints, tree
 from einjit._trace.parameters import Assumptions
@@ -17,6 +18,8 @@ from einjit._trace.tracer import Tracer
 
 # What a leaf is: an output, an output's one element, the same at every call, or the caller's own.
 ARRAY, SCALAR, FIXED, GIVEN = range(4)
+
+_TUNED_LEVEL = 3
 
 # Plain tuples, which torch.compile can read:
 # - the places of the arrays that were written to, whose new contents are the first outputs;
@@ -67,8 +70,13 @@ class Traced:
         """No `gopt_level` means the interpreter."""
         self.recipe = recipe
         self._gopt_level = gopt_level
-        self._graph = recorder.graph(outputs).interned()  # Equal graphs share their plans.
-        self.subgraph = Subgraph(self._graph, gopt_level or 0, interpret=gopt_level is None)
+        graph = recorder.graph(outputs).interned()  # Equal graphs share their plans.
+        self.subgraph = self.shared = Subgraph(graph, gopt_level or 0, interpret=gopt_level is None)
+        # Level 3 has a plan for each size, and saved its results under the graph as it was traced.
+        if gopt_level is not None and abs(gopt_level) < _TUNED_LEVEL:
+            graph = graph.with_relative_sizes(recorder.input_infos()).interned()
+            self.shared = Subgraph(graph, gopt_level)
+        self._graph = graph
         self.captured = tuple(recorder.operands[parameter_count:])
         self.captures: list[captures.Capture] = []  # The memory that `captured` was frozen from.
         self.written, changes, _, structure, sources = recipe
@@ -132,7 +140,8 @@ class Traced:
         if outputs is not NotImplemented:
             return outputs
         operands = _spared_from_writes(arrays, self.written) if self.written else arrays
-        return self.subgraph(*operands, *self.captured)
+        is_recorded = any(map(is_symbolic, operands))
+        return (self.subgraph if is_recorded else self.shared)(*operands, *self.captured)
 
     def _outputs_in_place(self, arrays: Sequence[Any]) -> Any:
         """None if nothing has been run."""

@@ -72,7 +72,7 @@ class ProgramEvaluator {
       const Dims strides = dense_strides(buffer.layout.shape, 1);
       int64_t& first = firsts_.emplace_back(0);
       for (const Motion& motion : buffer.origin.motions)
-        first += is_alias ? begin[motion.axis] * motion.step * strides[motion.dim] : 0;
+        first += is_alias ? begin[motion.axis] * motion.step * strides[motion.dim] : Size(0);
     }
   }
 
@@ -249,7 +249,7 @@ class ProgramEvaluator {
     const Tensor indices = Tensor::zeros(DType::kInt64, check.extents);
     load(check.indices, box, indices);
     for (int64_t& index : std::span(indices.elements<int64_t>(), indices.size())) {
-      index += index < 0 && check.wraps ? check.extent : 0;
+      index += index < 0 && check.wraps ? check.extent : Size(0);
       if (index < 0 || index >= check.extent) throw IndexError("an index is out of range");
     }
     copy_view(indices.view(), memory_[check.table.buffer].view());

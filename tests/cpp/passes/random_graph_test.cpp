@@ -1,5 +1,7 @@
 #include "tests/cpp/passes/random_graph.h"
 
+#include "jit/classes/relative_sizes.h"
+#include "jit/classes/shared_plans.h"
 #include "jit/compile.h"
 #include "tests/cpp/kernels/nest_testing.h"
 #include "tests/cpp/trials.h"
@@ -12,11 +14,22 @@ int graph_count(int usual) {
   return wanted != nullptr ? std::stoi(wanted) : usual;
 }
 
+// Even the shortest extents are open.
+PlanPtr plan_with_open_sizes(const Graph& graph, const PlanRequest& request, const Target& target) {
+  const SizeRules rules = {.least_open = 2, .keeps_round = false, .narrows_long_work = false};
+  std::vector<ValueInfo> inputs;
+  inputs.reserve(request.inputs.size());
+  for (const OpenLayout& input : request.inputs) inputs.push_back({input.dtype, input.shape});
+  return shared_plan(std::make_shared<Graph>(with_relative_sizes(graph, inputs, rules)), request,
+                     rules, target);
+}
+
 // A call of a compiled plan, on arrays that lie against unmapped pages. An output updates an input
 // of its own shape and dtype wherever there is one.
 class GuardedCall {
  public:
-  GuardedCall(const RandomGraph& example, PlanRequest request, const Target& target) {
+  GuardedCall(const RandomGraph& example, PlanRequest request, const Target& target,
+              bool is_open = false) {
     for (const Tensor& array : example.arrays) {
       copy_view(array.view(), inputs.emplace_back(guarded(array.view().layout)));
       request.inputs.push_back(inputs.back().layout);
@@ -32,14 +45,17 @@ class GuardedCall {
       request.outputs.push_back({.updates = updates ? std::optional(input) : std::nullopt});
       outputs.push_back(updates ? inputs[input] : guarded(layout));
     }
+    if (is_open) plan_ = plan_with_open_sizes(example.graph, request, target);
+    is_shared = plan_ != nullptr;
     Choices choices;
-    plan_ = compile(example.graph, request, target, choices);
+    if (!plan_) plan_ = compile(example.graph, request, target, choices);
   }
 
   void run() const { plan_->run(pointers_of(inputs).data(), pointers_of(outputs).data()); }
 
   std::vector<View> inputs;
   std::vector<View> outputs;
+  bool is_shared = false;
 
  private:
   View guarded(const Layout& layout) {
@@ -98,6 +114,15 @@ void check_bad_index(const RandomGraph& example, const GuardedCall& call, int se
   for (size_t i = 0; i < before.size(); ++i) copy_view(example.arrays[i].view(), call.inputs[i]);
 }
 
+void check_call(const RandomGraph& example, const GuardedCall& call, int seed) {
+  check_bad_index(example, call, seed);
+  call.run();
+  const std::vector<Tensor> expected = interpret(example.graph, example.views());
+  const std::vector<Tensor> actual = copies_of(call.outputs);
+  for (size_t i = 0; i < expected.size(); ++i)
+    EXPECT_TRUE(GraphBuilder::agree(actual[i], expected[i], 1e-4)) << "output " << i;
+}
+
 TEST(RandomGraphs, RunAsPlansThatUpdateTheirInputs) {
   for (int seed = 0; seed < graph_count(trials(600)) && !HasFailure(); ++seed) {
     const RandomGraph example(seed, true);
@@ -110,13 +135,22 @@ TEST(RandomGraphs, RunAsPlansThatUpdateTheirInputs) {
     } catch (const MemoryError&) {
       continue;
     }
-    check_bad_index(example, *call, seed);
-    call->run();
-    const std::vector<Tensor> expected = interpret(example.graph, example.views());
-    const std::vector<Tensor> actual = copies_of(call->outputs);
-    for (size_t i = 0; i < expected.size(); ++i)
-      EXPECT_TRUE(GraphBuilder::agree(actual[i], expected[i], 1e-4)) << "output " << i;
+    check_call(example, *call, seed);
   }
+}
+
+TEST(RandomGraphs, RunAsPlansOfAClassOfSizes) {
+  const int count = graph_count(trials(600));
+  int shared = 0;
+  for (int seed = 0; seed < count && !HasFailure(); ++seed) {
+    const RandomGraph example(seed, seed % 4 == 0);
+    SCOPED_TRACE(concat("seed ", seed, '\n', to_string(example.graph)));
+    const GuardedCall call(example, {.gopt_level = std::min(seed % 7, 2), .threads = 3},
+                           target_for(seed), true);
+    shared += call.is_shared ? 1 : 0;
+    check_call(example, call, seed);
+  }
+  EXPECT_GT(shared, count / 3);
 }
 
 TEST(RandomGraphs, AgreeWithTheInterpreterAtEveryLevel) {

@@ -54,7 +54,7 @@ TEST(RepeatedLayers, ManyArePlannedAsWellAsFew) {
   const Target target = named_target("zen3");
   const auto seconds_per_layer = [&](int count) {
     Layers layers(count, 2, 8);
-    for (Layout& input : layers.request.inputs)
+    for (OpenLayout& input : layers.request.inputs)
       input = dense_layout(input.dtype, {75 * input.shape[0], 75 * input.shape[1]});
     return layers.plan(choices, target)->summary().estimated_seconds / count;
   };
