@@ -16,6 +16,8 @@ from einjit._bench.workers import Workers
 
 from . import harness
 
+Einsum = Callable[..., np.ndarray]
+
 _LENGTHS = range(20, 221)
 _WARM_UP_LENGTH = 240
 _EXTENTS = {"b": 2, "h": 8, "d": 64, "m": 256, "r": 16}  # The labels q and k are the sequence.
@@ -26,30 +28,46 @@ _EQUATIONS = {
     "low-rank-scores": "bqd,dr,bkr->bqk",
     "row-norms": "bqm,bqm->bq",
 }
-_EINSUMS: dict[str, Callable[..., np.ndarray]] = {
+_DECODING = "decoding-step"
+_EINSUMS: dict[str, Einsum] = {
     "einjit": einjit.einsum,
     "numpy-opt": functools.partial(np.einsum, optimize=True),
 }
 
 
-def _sweep(contender: str, equation: str) -> tuple[float, list[Fingerprint]]:
-    """The mean time of a call, and each call's result."""
+def _operands(equation: str, length: int) -> list[np.ndarray]:
     terms = equation.partition("->")[0].split(",")
+    shapes = tuple(tuple(_EXTENTS.get(label, length) for label in term) for term in terms)
+    return list(Problem(equation, shapes, "float32").operands())
+
+
+def _call_at(einsum: Einsum, case: str, length: int) -> Callable[[], np.ndarray]:
+    if case != _DECODING:
+        return functools.partial(einsum, _EQUATIONS[case], *_operands(_EQUATIONS[case], length))
+    # One query attends to a cache that has grown by a token.
+    query, keys, values = _operands("bhd,bhkd,bhkd->bhd", length)
+    return lambda: einsum("bhk,bhkd->bhd", einsum("bhd,bhkd->bhk", query, keys), values)
+
+
+def _sweep(contender: str, case: str) -> tuple[float, list[Fingerprint]]:
+    """The mean time of a call, and each call's result. Only the threads are started beforehand."""
+    einsum = _EINSUMS[contender]
+    _call_at(einsum, case, _WARM_UP_LENGTH)()
+    einjit.cache_clear()
     times, results = [], []
-    for length in (_WARM_UP_LENGTH, *_LENGTHS):
-        shapes = tuple(tuple(_EXTENTS.get(label, length) for label in term) for term in terms)
-        operands = Problem(equation, shapes, "float32").operands()
+    for length in _LENGTHS:
+        call = _call_at(einsum, case, length)
         start = time.perf_counter()
-        result = _EINSUMS[contender](equation, *operands)
+        result = call()
         times.append(time.perf_counter() - start)
         results.append(fingerprint(result))
-    return sum(times[1:]) / len(_LENGTHS), results
+    return sum(times) / len(times), results
 
 
-def _race(workers: Workers, equation: str) -> Race:
+def _race(workers: Workers, case: str) -> Race:
     race = Race()
-    race.seconds["numpy-opt"], expected = workers.run("numpy-opt", _sweep, "numpy-opt", equation)
-    seconds, results = workers.run("einjit", _sweep, "einjit", equation)
+    race.seconds["numpy-opt"], expected = workers.run("numpy-opt", _sweep, "numpy-opt", case)
+    seconds, results = workers.run("einjit", _sweep, "einjit", case)
     pairs = zip(results, expected, strict=True)
     if all(ours.matches(theirs, tolerance_of("float32")) for ours, theirs in pairs):
         race.seconds["einjit"] = seconds
@@ -61,7 +79,8 @@ def _race(workers: Workers, equation: str) -> Race:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = harness.argument_parser(__doc__).parse_args(arguments)
     with Workers(options.threads) as workers:
-        races = harness.run_races(_EQUATIONS, functools.partial(_race, workers))
+        cases = {case: case for case in (*_EQUATIONS, _DECODING)}
+        races = harness.run_races(cases, functools.partial(_race, workers))
     return harness.finish(options, races, list(_EINSUMS))
 
 

@@ -114,7 +114,8 @@ def test_a_refit_follows_a_gain_and_ignores_noise():
 
 def test_a_sweep_of_new_sizes_agrees_with_numpy():
     with Workers() as workers:
-        assert set(new_sizes._race(workers, "bqm,bqm->bq").seconds) == {"einjit", "numpy-opt"}
+        for case in ("row-norms", "decoding-step"):
+            assert set(new_sizes._race(workers, case).seconds) == {"einjit", "numpy-opt"}
 
 
 @pytest.mark.parametrize("name", CASES)
