@@ -96,6 +96,21 @@ def test_the_default_cache_grows_within_one_graph(kind, padded):
     assert len(recorder.graphs) <= 3  # The prompt, the first token, and any length.
 
 
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_growing_cache_shares_its_plans(freeze):
+    model, prompt = decoder("llama"), {"input_ids": torch.randint(2, WORDS, (1, 66))}
+    settings = {"min_new_tokens": 40, "max_new_tokens": 40, "do_sample": False}
+    expected, misses = model.generate(**prompt, **settings), []
+
+    def count(_tokens, scores):
+        misses.append(einjit.cache_info().misses)
+        return scores
+
+    model.compile(backend=Recorder(fallback=False, freeze=freeze))
+    assert torch.equal(model.generate(**prompt, **settings, logits_processor=[count]), expected)
+    assert misses[2] == misses[-1] > misses[1]
+
+
 def test_a_compiled_wrapper_generates_with_the_original_model():
     wrapper, recorder = compiled(decoder("gpt2"))
     generate(wrapper, prompts(False))

@@ -1,8 +1,6 @@
 """Windows, convolution and pooling, against PyTorch, NumPy and the reference."""
 
-import ctypes
 import functools
-import mmap
 import pickle
 
 import numpy as np
@@ -11,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx_testing import op_types, runner
 from plain_and_jitted import assert_acts_alike, function_of
+from unmapped_pages import before_an_unmapped_page
 
 import einjit
 from einjit import ops
@@ -151,18 +150,6 @@ def random_uses(rng, dtype):
     pooling, x = random_pooling(rng, dtype)
     if not (pooling.mode == "max" and np.iscomplexobj(x)):
         yield pooling, [x], []
-
-
-def before_an_unmapped_page(array):
-    """A copy in the same order of axes."""
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(pages.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    strides = np.empty_like(array).strides
-    copy = np.ndarray(array.shape, array.dtype, pages, size - array.nbytes, strides)
-    copy[...] = array
-    return copy
 
 
 DTYPES = [
