@@ -76,7 +76,7 @@ PlanPtr exact_plan(GraphPtr graph, PlanRequest request) {
 
 template <class Find>
 PlanPtr cached(CacheKind kind, const GraphPtr& graph, const PlanRequest& request, Find find) {
-  std::string key = "plan";
+  std::string key = "request";  // Unlike any key of the bindings' calls.
   append_key(key, reinterpret_cast<uintptr_t>(graph.get()));
   append_request(key, request);
   std::shared_ptr<const void> entry = cache_find(kind, key);

@@ -145,9 +145,10 @@ std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>> try_class(
       if (!place.is_narrow() && pattern.rules().needs_narrow_classes(program)) throw WorkTooLong();
     });
     plan->sizes = sizes;
-    return {cache_insert(CacheKind::kPlan, key, std::make_shared<Compiled>(Compiled{graph, plan}),
-                         plan->cached_bytes + bytes_of(*graph)),
-            nullptr};
+    return {
+        cache_insert(CacheKind::kClassPlan, key, std::make_shared<Compiled>(Compiled{graph, plan}),
+                     plan->cached_bytes + bytes_of(*graph)),
+        nullptr};
   } catch (const ClassTooWide& narrowing) {
     verdict.narrowing = narrowing;
     verdict.text = concat(narrowing.variables, '=', narrowing.value);
@@ -173,7 +174,7 @@ PlanPtr shared_plan(const GraphPtr& graph, const PlanRequest& request, const Siz
                     const Target& target) {
   const Pattern pattern(request, rules);
   if (pattern.variables().empty()) return nullptr;
-  std::string key = "class";
+  std::string key;
   key.reserve(512);
   append_key(key, reinterpret_cast<uintptr_t>(graph.get()));
   pattern.append_to(key);
@@ -181,7 +182,8 @@ PlanPtr shared_plan(const GraphPtr& graph, const PlanRequest& request, const Siz
   for (Whereabouts place(pattern.variables(), rules); place.is_open(); key.resize(pattern_bytes)) {
     place.append_to(key);
     std::shared_ptr<const void> verdict = cache_find(CacheKind::kVerdict, key);
-    std::shared_ptr<const void> compiled = verdict ? nullptr : cache_find(CacheKind::kPlan, key);
+    std::shared_ptr<const void> compiled =
+        verdict ? nullptr : cache_find(CacheKind::kClassPlan, key);
     if (!verdict && !compiled)
       std::tie(compiled, verdict) = try_class(graph, pattern, place, target, key);
     if (compiled)

@@ -16,7 +16,7 @@ namespace {
 
 // A few thousand problems, each with its call, plan and kernels. Without this bound a stream of
 // new shapes would fill the whole byte cap with plans that never run again.
-constexpr size_t kMostEntries = 12288;
+constexpr size_t kMostEntries = 10240;
 constexpr int64_t kBookkeepingBytes = 192;
 
 uint64_t load_word(const char* bytes) {
@@ -80,7 +80,9 @@ class Store {
   }
 
   void count_look_up(CacheKind kind, bool found) {
-    if (found && (kind == CacheKind::kPlan || kind == CacheKind::kCall)) ++hits_;
+    if (found &&
+        (kind == CacheKind::kPlan || kind == CacheKind::kCall || kind == CacheKind::kClassPlan))
+      ++hits_;
     if (!found && kind == CacheKind::kPlan) ++misses_;
   }
 
@@ -99,7 +101,7 @@ class Store {
   CacheInfo info() const {
     const auto count = [this](CacheKind kind) { return counts_[static_cast<int>(kind)]; };
     return {.graphs = count(CacheKind::kGraph),
-            .plans = count(CacheKind::kPlan),
+            .plans = count(CacheKind::kPlan) + count(CacheKind::kClassPlan),
             .kernels = count(CacheKind::kKernel),
             .bytes = bytes_,
             .hits = hits_,
@@ -115,7 +117,7 @@ class Store {
 
   Entries entries_;  // The most recently used first.
   std::unordered_map<Key, Entries::iterator, KeyHash> index_;
-  std::array<int64_t, 5> counts_ = {};
+  std::array<int64_t, 6> counts_ = {};
   int64_t bytes_ = 0;
   int64_t hits_ = 0;
   int64_t misses_ = 0;
@@ -143,6 +145,10 @@ std::shared_ptr<const void> cache_find(CacheKind kind, std::string_view key) {
 
 std::shared_ptr<const void> cache_insert(CacheKind kind, std::string key,
                                          std::shared_ptr<const void> value, int64_t bytes) {
+  if (kind == CacheKind::kClassPlan) {
+    const Lock lock(LockName::kCache);
+    store.get().count_look_up(CacheKind::kPlan, false);
+  }
   const int64_t most_bytes = config().cache_bytes;
   bytes += static_cast<int64_t>(key.capacity()) + kBookkeepingBytes;
   if (bytes > most_bytes) return value;

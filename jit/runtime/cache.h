@@ -10,9 +10,10 @@
 // frees running code.
 namespace einjit::jit {
 
-// A call maps the raw arguments of a binding to its plan; finding one counts as a plan hit. A verdict
-// says that a class of sizes is too wide for one plan.
-enum class CacheKind : uint8_t { kGraph, kPlan, kKernel, kCall, kVerdict };
+// A call maps the raw arguments of a binding to its plan; finding one counts as a plan hit. A
+// verdict says that a class of sizes is too wide for one plan, so a class's plan counts as missed
+// only once it is made.
+enum class CacheKind : uint8_t { kGraph, kPlan, kKernel, kCall, kClassPlan, kVerdict };
 
 std::shared_ptr<const void> cache_find(CacheKind kind, std::string_view key);
 

@@ -19,23 +19,31 @@ AddressRange address_range(const BorrowedArray& operand) {
   return {first, last};
 }
 
-Layout BorrowedArray::layout() const {
-  Layout result{dtype, Dims(shape, shape + ndim), {}, swapped, aligned};
-  if (!strides) {
-    result.strides = dense_strides(result.shape, item_size(dtype));
+namespace {
+
+template <class List>
+LayoutOf<List> layout_of(const BorrowedArray& array) {
+  LayoutOf<List> result{
+      array.dtype, List(array.shape, array.shape + array.ndim), {}, array.swapped, array.aligned};
+  if (!array.strides) {
+    result.strides = dense_strides(result.shape, item_size(array.dtype));
     return result;
   }
-  result.strides.assign(strides, strides + ndim);
-  if (strides_in_items) {
-    for (int64_t& stride : result.strides) stride *= item_size(dtype);
+  result.strides.assign(array.strides, array.strides + array.ndim);
+  if (array.strides_in_items) {
+    for (auto& stride : result.strides) stride *= item_size(array.dtype);
   }
   return result;
 }
 
+}  // namespace
+
+Layout BorrowedArray::layout() const { return layout_of<Dims>(*this); }
+
 std::vector<OpenLayout> open_layouts_of(std::span<const BorrowedArray> operands) {
   std::vector<OpenLayout> layouts;
   layouts.reserve(operands.size());
-  for (const BorrowedArray& operand : operands) layouts.push_back(operand.layout());
+  for (const BorrowedArray& operand : operands) layouts.push_back(layout_of<Sizes>(operand));
   return layouts;
 }
 

@@ -122,12 +122,17 @@ PyObject* run_on_capsules(PyObject*, PyObject* const* values, Py_ssize_t count) 
 
 jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
                         jit::PlanRequest request, Planner planner) {
+  return plan_graph(graph, operands, shape_inputs(*graph), std::move(request), planner);
+}
+
+jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
+                        std::span<const int> deciding, jit::PlanRequest request, Planner planner) {
   check_count(*graph, operands.size());
   request.inputs = open_layouts_of(operands);
   request.threads = jit::num_threads();
   std::vector<int> others;
   std::vector<Tensor> values;
-  for (const int index : shape_inputs(*graph)) {
+  for (const int index : deciding) {
     Tensor value = value_of(operands[index]);
     const auto cast = ops::as<ops::Input>(*graph->nodes[graph->inputs[index]].op)->cast;
     const std::optional<Sizes> elements = known_elements(info_of(value));

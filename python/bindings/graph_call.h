@@ -15,6 +15,10 @@ using Planner = jit::PlanPtr (*)(const GraphPtr&, const jit::PlanRequest&);
 jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
                         jit::PlanRequest request, Planner planner = jit::plan_for);
 
+// The same, with the graph's `shape_inputs` at hand.
+jit::PlanPtr plan_graph(const GraphPtr& graph, std::span<const BorrowedArray> operands,
+                        std::span<const int> deciding, jit::PlanRequest request, Planner planner);
+
 // Adds the elements of the operands at `places`.
 void add_values(CallKey& key, std::span<const BorrowedArray> operands, std::span<const int> places);
 

@@ -187,7 +187,8 @@ class TensorFunction {
     for (const AxisOrder& order : orders_)
       request.outputs.push_back(
           {.order = order.value_or(std::vector<int>()), .may_reorder = !order});
-    const jit::PlanPtr plan = plan_graph(graph_, operands, std::move(request), jit::new_plan);
+    const jit::PlanPtr plan =
+        plan_graph(graph_, operands, shape_inputs_, std::move(request), jit::new_plan);
     entry.launcher = {plan, gopt_level_};
     entry.bytes = plan->summary().cached_bytes;
     for (const Layout& layout : plan->summary().outputs)

@@ -187,7 +187,7 @@ def test_memory_and_mappings_are_flat_over_distinct_shapes(cap):
             return resident, len(mappings())
         resident, mapped = usage_after(range(7000))
         later_resident, later_mapped = usage_after(range(7000, 14000))
-        assert einjit.cache_info().misses >= 5000  # The larger shapes share plans.
+        assert einjit.cache_info().misses >= 3000  # The larger shapes share plans.
         assert einjit.cache_info().bytes <= int(os.environ["EINJIT_CACHE_BYTES"] or 1 << 30)
         assert later_resident - resident < max(resident // 10, 4 << 20), (resident, later_resident)
         assert later_mapped - mapped < 20, (mapped, later_mapped)
