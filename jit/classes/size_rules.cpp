@@ -11,6 +11,9 @@ namespace {
 // Larger numbers are no sizes, but stand for "to the end" and the like.
 constexpr int64_t kLargestOpen = int64_t{1} << 40;
 
+// So few rows of a product are best taken in one register tile.
+constexpr int64_t kFewRows = 16;
+
 int64_t octave_of(int64_t size) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)));
 }
@@ -26,6 +29,7 @@ bool SizeRules::opens(int64_t size) const {
 // An octave at first. A plan takes the memory of its largest sizes, so later classes are narrower.
 SizeRange SizeRules::range_of(int64_t size) const {
   int64_t width = octave_of(size);
+  if (size < kFewRows) width = std::min<int64_t>(width, 4);
   for (const int64_t bound : {512, 2048, 8192}) width /= size >= bound ? 2 : 1;
   const int64_t least = size / width * width;
   return {std::max(least, least_open), least + width - 1};

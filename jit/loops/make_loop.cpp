@@ -89,7 +89,8 @@ class BodyBuilder {
     traits.reorderable = false;
     for (const Size stride : strides) traits.aligned &= divides(kLineBytes, stride);
     traits.bypasses_cache = traits.bypasses_cache && group_.uses().readers[access.buffer].empty();
-    for (auto axis = std::ssize(axes_) - 1; axis >= 0 && strides[axis] == Size(0) && !is_written; --axis)
+    for (auto axis = std::ssize(axes_) - 1; axis >= 0 && strides[axis] == Size(0) && !is_written;
+         --axis)
       traits.period *= ceil_div(axes_[axis].extent, axes_[axis].slice);
     if (traits.locality == Locality::kFar) traits.next_slice = strides.back();
     traits.fetches_next_slice = seen == 1 && !is_written;
@@ -121,7 +122,7 @@ Size even_slice(Size extent, int64_t slice) {
   if (count == 1) return extent;
   int64_t unit = 1;
   for (const int64_t multiple : {2, 4, 16}) {
-    if (slice % multiple == 0 && 4 * multiple * count <= 2 * extent.least()) unit = multiple;
+    if (slice % multiple == 0 && 16 * multiple * count <= extent.least()) unit = multiple;
   }
   return ceil_div(extent, count * unit) * unit;
 }

@@ -321,6 +321,10 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
         static_cast<double>(total) / static_cast<double>(ceil_div(total, unrolling.counts[i]));
     (has(folded_, unrolling.axes[i]) ? fold_steps : kept_tiles) /= average[i];
   }
+  // The largest extent of a class fills its vectors. The others leave one half empty, and end in a
+  // narrow tile.
+  if (vector_axis_ >= 0 && has(nest_.open_extents, vector_axis_))
+    kept_tiles *= 1 + (1.0 / static_cast<double>(steps(vector_axis_)));
   const auto points = [&](AxisSet axes) {
     double product = 1;
     for (int i = 0; i < unrolling.size; ++i)
