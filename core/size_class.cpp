@@ -11,13 +11,12 @@ Size SizeClass::variable(int number, SizeRange range) {
   return add_atom({.range = range, .variables = uint64_t{1} << number, .number = number});
 }
 
-Size SizeClass::part(Size whole, int number, int64_t most) {
+Size SizeClass::part(Size whole, int number, SizeRange range) {
   return whole.form()->owner->add_atom({.kind = Atom::Kind::kPart,
-                                        .range = {1, most},
+                                        .range = range,
                                         .variables = whole.form()->variables,
                                         .number = number,
-                                        .whole = whole,
-                                        .divisor = most});
+                                        .whole = whole});
 }
 
 Size SizeClass::floor_quotient(Size dividend, Size divisor) {
@@ -33,7 +32,7 @@ Size SizeClass::add_atom(const Atom& atom) {
   if (atom.range.least == atom.range.most) return atom.range.least;
   const auto is_same = [&](const Atom& other) {
     return other.kind == atom.kind && other.number == atom.number && other.whole == atom.whole &&
-           other.divisor == atom.divisor;
+           other.divisor == atom.divisor && other.range == atom.range;
   };
   const size_t number = std::ranges::find_if(atoms_, is_same) - atoms_.begin();
   if (number == kAtomField) polynomial::give_up();

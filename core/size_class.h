@@ -17,6 +17,8 @@ class SizeClass;
 struct SizeRange {
   int64_t least = 0;
   int64_t most = 0;
+
+  bool operator==(const SizeRange&) const = default;
 };
 
 // A sum of products of atoms. Its class holds each polynomial once.
@@ -79,9 +81,9 @@ class SizeClass {
   SizeClass& operator=(const SizeClass&) = delete;
 
   Size variable(int number, SizeRange range);
-  // The extent of a slice or a tile of an open size, from 1 to `most`. Whoever cuts gives its
+  // The extent of a slice or a tile of an open size. Whoever cuts gives its
   // value.
-  static Size part(Size whole, int number, int64_t most);
+  static Size part(Size whole, int number, SizeRange range);
   // Of a dividend that is not negative and a positive divisor, when it is no polynomial.
   Size floor_quotient(Size dividend, Size divisor);
   Size size_of(Polynomial::Monomials terms);

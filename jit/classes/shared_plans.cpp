@@ -26,12 +26,14 @@ struct Verdict {
   GraphPtr graph;
   std::shared_ptr<const SizeClass> sizes;
   ClassTooWide narrowing;
-  std::string text;                  // Of a variable's derivation.
-  bool wants_narrow_ranges = false;  // In place of `narrowing`.
+  std::string text;            // Of a variable's derivation.
+  int classes_per_octave = 1;  // If more, in place of `narrowing`.
 };
 using VerdictPtr = std::shared_ptr<const Verdict>;
 
-struct WorkTooLong {};
+struct WorkTooLong {
+  int classes_per_octave = 1;
+};
 
 struct Compiled {
   GraphPtr graph;
@@ -79,8 +81,8 @@ class Whereabouts {
     constexpr int kMostSplits = 4;
     const auto& [remedy, variables, value] = verdict->narrowing;
     const int first = std::countr_zero(variables);
-    if (verdict->wants_narrow_ranges) {
-      narrow();
+    if (verdict->classes_per_octave > 1) {
+      narrow(verdict->classes_per_octave);
     } else if (remedy == Remedy::kSplit && ++splits_ <= kMostSplits) {
       SizeRange& range = ranges_[first];
       range = values_[first] < value.most() ? SizeRange{range.least, value.most() - 1}
@@ -109,10 +111,10 @@ class Whereabouts {
     derivations_.push_back({verdict, offset});
   }
 
-  void narrow() {
+  void narrow(int classes_per_octave) {
     is_narrow_ = true;
     for (size_t i = 0; i < ranges_.size(); ++i) {
-      const auto [least, most] = SizeRules::narrow_range_of(values_[i]);
+      const auto [least, most] = SizeRules::narrow_range_of(values_[i], classes_per_octave);
       if (ranges_[i].most > 0)
         ranges_[i] = {std::max(least, ranges_[i].least), std::min(most, ranges_[i].most)};
     }
@@ -142,7 +144,8 @@ std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>> try_class(
   try {
     const PlanRequest request = pattern.request_with(place.variables_in(*sizes));
     const auto plan = compile_class(*graph, request, target, [&](const Program& program) {
-      if (!place.is_narrow() && pattern.rules().needs_narrow_classes(program)) throw WorkTooLong();
+      const int classes = place.is_narrow() ? 1 : pattern.rules().classes_per_octave(program);
+      if (classes > 1) throw WorkTooLong{classes};
     });
     plan->sizes = sizes;
     return {
@@ -152,8 +155,8 @@ std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>> try_class(
   } catch (const ClassTooWide& narrowing) {
     verdict.narrowing = narrowing;
     verdict.text = concat(narrowing.variables, '=', narrowing.value);
-  } catch (const WorkTooLong&) {
-    verdict.wants_narrow_ranges = true;
+  } catch (const WorkTooLong& work) {
+    verdict.classes_per_octave = work.classes_per_octave;
     verdict.text = "its work is long";
   } catch (const Interrupted&) {
     throw;

@@ -42,7 +42,7 @@ class BodyBuilder {
   Size extent_in_body(size_t axis) const {
     const auto& [extent, slice, statement_axis] = axes_[axis];
     if (!extent.is_open() || slice == extent) return slice;
-    return SizeClass::part(extent, slice_part(axis), slice.most());
+    return SizeClass::part(extent, slice_part(axis), {1, slice.most()});
   }
 
   // How the loop's axes move the access.

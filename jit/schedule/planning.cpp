@@ -195,7 +195,9 @@ void estimate_loop(Loop& loop, const Planning& planning) {
 void schedule_loop(Loop& loop, const Planning& planning) {
   if (loop.span && loop.span->extent.is_open()) {
     const Size extent = loop.span->extent;
-    const Size stretch = SizeClass::part(extent, slice_part(loop.axes.size()), extent.most());
+    const int64_t shortest = std::min(extent.least(), loop.span->lengths.at(0));
+    const Size stretch =
+        SizeClass::part(extent, slice_part(loop.axes.size()), {shortest, extent.most()});
     loop.bodies.front() = on_stretch(loop.bodies.front(), *loop.span, stretch, *planning.target);
   }
   estimate_loop(loop, planning);

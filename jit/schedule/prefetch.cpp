@@ -7,6 +7,17 @@
 namespace einjit::jit {
 namespace {
 
+// Whether the rows along the axis follow each other without gaps. Any distance then leads to
+// memory that is needed, and a constant one costs no register.
+bool is_one_run(const StageNest& stage, size_t index, int axis) {
+  if (stage.extents.empty()) return false;
+  Size bytes = item_size(stage.operand(index).dtype);
+  for (int inner = stage.nest.rank() - 1; inner > axis; --inner) {
+    if (stage.stride(index, inner) == bytes) bytes *= stage.extents[inner];
+  }
+  return stage.stride(index, axis) == bytes;
+}
+
 // Walks out through the loops that move the operand, to the first that is long enough to stay
 // ahead in.
 Size distance_for(const StageNest& stage, const TiledNest& tiled, size_t index, Size next_tile) {
@@ -22,8 +33,11 @@ Size distance_for(const StageNest& stage, const TiledNest& tiled, size_t index, 
     const double trips = std::max(
         1.0, static_cast<double>(nest.extents[axis]) / static_cast<double>(tiled.block(axis)));
     const double ahead = std::ceil(stage.target->costs.prefetch_bytes / bytes);
-    if (trips >= 6 * ahead)
-      return static_cast<int64_t>(ahead) * tiled.block(axis) * stage.stride(index, axis);
+    if (trips >= 6 * ahead) {
+      const Size distance =
+          static_cast<int64_t>(ahead) * tiled.block(axis) * stage.stride(index, axis);
+      return is_one_run(stage, index, axis) ? Size(distance.estimate()) : distance;
+    }
     bytes *= trips;
   }
   return next_tile;
@@ -41,7 +55,8 @@ bool is_written_slowly(const Nest& nest) {
 
 void TiledNest::set_distance(size_t operand, size_t operands, Size distance) {
   constexpr size_t kMostOpen = 64;
-  if (distance.is_open() && (operand >= kMostOpen || (distance.least() <= 0 && distance.most() >= 0)))
+  if (distance.is_open() &&
+      (operand >= kMostOpen || (distance.least() <= 0 && distance.most() >= 0)))
     return;
   distances.resize(operands);
   distances[operand] = distance;
@@ -55,8 +70,9 @@ void plan_prefetch(const StageNest& stage, const Sizes& next_tile, TiledNest& ti
     const BufferTraits& traits = stage.traits[i];
     const Operand& operand = stage.operand(i);
     const Size next_slice = traits.fetches_next_slice ? traits.next_slice : Size(0);
-    const Size distance =
-        traits.locality == Locality::kFar ? distance_for(stage, tiled, i, next_tile[i]) : next_slice;
+    const Size distance = traits.locality == Locality::kFar
+                              ? distance_for(stage, tiled, i, next_tile[i])
+                              : next_slice;
     if (distance == Size(0) || operand.is_index || operand.looked_up != 0) continue;
     if (i == nest.inputs.size() && is_written_slowly(nest)) continue;
     tiled.set_distance(i, stage.traits.size(), distance);

@@ -95,7 +95,8 @@ std::vector<int> order_of(const Task& task, const Schedule& schedule, const Stag
 }
 
 Operand reordered(const Source& source, const std::vector<int>& order) {
-  Operand operand{source.dtype, source.swapped, Dims(order.size()), source.is_index, source.lookups};
+  Operand operand{source.dtype, source.swapped, Dims(order.size()), source.is_index,
+                  source.lookups};
   for (size_t i = 0; i < order.size(); ++i) operand.strides[i] = source.strides[order[i]];
   return operand;
 }
@@ -107,8 +108,8 @@ std::vector<int> merge_constant_axes(Nest& nest) {
 }
 
 // Merges only the axes that are contiguous at all sizes, and marks what is open.
-std::vector<int> merge_open_axes(const Task& task, const Stage& stage, const std::vector<int>& order,
-                                 StageNest& result) {
+std::vector<int> merge_open_axes(const Task& task, const Stage& stage,
+                                 const std::vector<int>& order, StageNest& result) {
   Nest& nest = result.nest;
   for (size_t i = 0; i < order.size(); ++i) {
     const Size whole = task.extent(order[i]);
@@ -116,7 +117,7 @@ std::vector<int> merge_open_axes(const Task& task, const Stage& stage, const std
     result.extents.push_back(!whole.is_open() || !has(stage.axes, order[i]) ? Size(tile)
                              : tile == whole.most()
                                  ? whole
-                                 : SizeClass::part(whole, tile_part(order[i]), tile));
+                                 : SizeClass::part(whole, tile_part(order[i]), {1, tile}));
   }
   result.strides.reserve(stage.operands.size());
   std::vector<Sizes*> strides;
@@ -217,7 +218,8 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
     result.traits.back().aligned = source.traits.aligned && divides(kLineBytes, source.offset);
     if (&source != &stage.operands.back()) nest.inputs.push_back(reordered(source, order));
   }
-  const std::vector<int> merged = task.is_open() ? merge_open_axes(task, stage, order, result) : merge_constant_axes(nest);
+  const std::vector<int> merged =
+      task.is_open() ? merge_open_axes(task, stage, order, result) : merge_constant_axes(nest);
   for (Operand& input : nest.inputs) mark_looked_up(input, nest.inputs);
   mark_looked_up(nest.output, nest.inputs);
   result.axis_of.resize(order.size());

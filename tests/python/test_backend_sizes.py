@@ -13,7 +13,7 @@ from torch import nn  # noqa: E402
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
-        self.positions = nn.Parameter(torch.randn(600, 32))
+        self.positions = nn.Parameter(torch.randn(1600, 32))
         self.norm, self.heads, self.out = nn.LayerNorm(32), nn.Linear(32, 96), nn.Linear(32, 32)
 
     def forward(self, x):
@@ -38,6 +38,7 @@ def image():
 MODELS = {
     "attention": (Block, lambda n: (2, n, 32), [*range(65, 82), 127, 64]),
     "long attention": (Block, lambda n: (5, n, 32), [300, 256, 257, 337, 511]),
+    "longer attention": (Block, lambda n: (1, n, 32), [1100, 1024, 1535, 1297]),
     "speech": (speech, lambda n: (1, 2, n), [*range(300, 322), 256, 511]),
     "image": (image, lambda n: (1, 3, n, 190 - n), [*range(65, 74), 126, 64]),
 }

@@ -174,6 +174,17 @@ def test_plans_and_code_grow_with_the_logarithm_of_the_length():
     assert plans.max() <= 30 and kernels.max() <= 100
 
 
+@pytest.mark.parametrize("equation", ["ij,jk->ik", "ij,ja->ia"])
+def test_long_work_has_narrower_classes(equation):
+    rng = np.random.default_rng(0)
+    for length in 287, 288, 289, 300, 303:
+        shapes = (
+            [(length, length)] * 2 if "k" in equation else [(70 * length, 32), (32, length // 8)]
+        )
+        operands = guarded_values(rng, shapes)
+        np.testing.assert_allclose(einjit.einsum(equation, *operands), np.dot(*operands), atol=1e-4)
+
+
 def test_explain_tells_the_sizes_of_the_call():
     for length in 65, 100, 127:
         plan = einjit.explain("nd,md->nm", (length, 32), (length, 32))
