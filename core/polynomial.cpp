@@ -39,7 +39,9 @@ int64_t plus(int64_t a, int64_t b) {
   return a;
 }
 
-int64_t floor_of(int64_t a, int64_t b) { return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
+int64_t floor_of(int64_t a, int64_t b) {
+  return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
 
 void add_term(Monomials& terms, Monomial term) {
   auto place = std::ranges::lower_bound(terms, term.atoms, {}, &Monomial::atoms);
@@ -71,9 +73,11 @@ SizeRange range_by_terms(const Monomials& terms, const SizeClass& owner) {
   return range;
 }
 
-// A quotient q of n by d is (n - r) / d, for some r below d. That shows 2 * (n / 2) - n to be small.
+// A quotient q of n by d is (n - r) / d, for some r below d. That shows 2 * (n / 2) - n to be
+// small.
 std::optional<SizeRange> range_through_quotient(Monomials terms, const SizeClass& owner) {
-  const auto last = std::ranges::max_element(terms, {}, [](Monomial term) { return term.atoms & kAtomField; });
+  const auto last =
+      std::ranges::max_element(terms, {}, [](Monomial term) { return term.atoms & kAtomField; });
   if (terms.size() < 2 || last->atoms > kAtomField) return std::nullopt;
   const SizeClass::Atom& atom = owner.atom(static_cast<int>(last->atoms) - 1);
   if (atom.kind != SizeClass::Atom::Kind::kQuotient || atom.divisor.is_open()) return std::nullopt;

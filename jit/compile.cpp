@@ -24,7 +24,8 @@ void trace(const char* pass, const Program& program) {
   debug_log(concat("after ", pass, ":\n", to_string(program)));
 }
 
-CompiledPtr finish(Program program, const Planning& planning, bool fuse, const OpenFlops& naive_flops) {
+CompiledPtr finish(Program program, const Planning& planning, bool fuse,
+                   const OpenFlops& naive_flops) {
   if (fuse) {
     skip_masked_keys(program, planning);
     fuse_steps(program, planning);
@@ -37,7 +38,7 @@ CompiledPtr finish(Program program, const Planning& planning, bool fuse, const O
 // The limit is shared between temporaries and scratch memory. What the first division gives is
 // known only once it is compiled, so it is tightened until the plan fits.
 CompiledPtr finish_within(int64_t bytes, const Program& program, Planning planning, bool fuse,
-                      const OpenFlops& naive_flops) {
+                          const OpenFlops& naive_flops) {
   const auto limit = static_cast<double>(bytes);
   int64_t least = 0;
   for (const double share : {0.85, 0.6, 0.3, 0.3}) {
@@ -58,7 +59,8 @@ CompiledPtr finish_within(int64_t bytes, const Program& program, Planning planni
 }
 
 CompiledPtr run_passes(const Graph& graph, const PlanRequest& request, const Target& target,
- Choices& choices, Memo& memo, const std::function<void(const Program&)>& review = {}) {
+                       Choices& choices, Memo& memo,
+                       const std::function<void(const Program&)>& review = {}) {
   const Stopwatch watch;
   const bool optimises = request.gopt_level >= 2;
   Program program = lower_graph(graph, request, target.costs);
@@ -103,7 +105,8 @@ PlanPtr compile(const Graph& graph, const PlanRequest& request, const Target& ta
   return plan_of(run_passes(graph, request, target, choices, memo), {});
 }
 
-CompiledPtr compile_class(const Graph& graph, const PlanRequest& request, const Target& target, const std::function<void(const Program&)>& review) {
+CompiledPtr compile_class(const Graph& graph, const PlanRequest& request, const Target& target,
+                          const std::function<void(const Program&)>& review) {
   Choices choices;
   Memo memo;
   return run_passes(graph, request, target, choices, memo, review);

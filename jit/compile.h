@@ -24,6 +24,7 @@ PlanPtr compile(const Graph& graph, const PlanRequest& request, const Target& ta
 struct ClassPlan;
 struct Program;
 std::shared_ptr<ClassPlan> compile_class(const Graph& graph, const PlanRequest& request,
-                                         const Target& target, const std::function<void(const Program&)>& review);
+                                         const Target& target,
+                                         const std::function<void(const Program&)>& review);
 
 }  // namespace einjit::jit

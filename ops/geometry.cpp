@@ -53,15 +53,16 @@ AxisSlice resolve_range(const SliceItem& item, Size extent, SliceValues& values)
   const int unknowns = values.unknowns();
   const std::optional<Size> begin = values.take(item.has_begin);
   const std::optional<Size> end = values.take(item.has_end);
-  const int64_t step =
-      std::max<int64_t>(values.take(item.has_step).value_or(1), -std::numeric_limits<int64_t>::max());
+  const int64_t step = std::max<int64_t>(values.take(item.has_step).value_or(1),
+                                         -std::numeric_limits<int64_t>::max());
   if (step == 0) throw ValueError("a slice's step cannot be zero");
   if (extent < 0 || values.unknowns() != unknowns) return {.count = kUnknown};
   const Size lowest = step > 0 ? 0 : -1;
   const Size highest = step > 0 ? extent : extent - 1;
   const auto place = [&](std::optional<Size> index, Size fallback) {
     if (index && is_surely_below(*index, -extent)) return lowest;
-    return index ? smaller(larger(*index < 0 ? *index + extent : *index, lowest), highest) : fallback;
+    return index ? smaller(larger(*index < 0 ? *index + extent : *index, lowest), highest)
+                 : fallback;
   };
   const Size start = place(begin, step > 0 ? lowest : highest);
   const Size stop = place(end, step > 0 ? highest : lowest);

@@ -33,7 +33,7 @@ inline SliceItem range_on(int axis) { return {.axis = axis, .has_begin = true, .
 struct AxisSlice {
   Size start = 0;
   int64_t step = 1;
-  Size count = 0;     // May be kUnknown; `start` and `step` then mean nothing.
+  Size count = 0;        // May be kUnknown; `start` and `step` then mean nothing.
   bool dropped = false;  // An index: the result lacks the axis.
 };
 

@@ -16,7 +16,8 @@ constexpr uint64_t kAllAxes = ~uint64_t{0};
 // Calls `visit(layout, input)` on each that the caller has fixed. An output has no number.
 template <class Request, class Visitor>
 void for_each_layout(Request& request, Visitor visit) {
-  for (size_t input = 0; input < request.inputs.size(); ++input) visit(request.inputs[input], input);
+  for (size_t input = 0; input < request.inputs.size(); ++input)
+    visit(request.inputs[input], input);
   for (auto& output : request.outputs) {
     if (output.fixed) visit(*output.fixed, request.inputs.size());
   }
@@ -53,7 +54,8 @@ void Pattern::choose_variables() {
     }
   }
   for (const auto& [input, elements] : request_.elements) {
-    for (const int64_t element : elements) consider(std::abs(std::max(element, -std::numeric_limits<int64_t>::max())));
+    for (const int64_t element : elements)
+      consider(std::abs(std::max(element, -std::numeric_limits<int64_t>::max())));
   }
   if (std::ssize(variables_) > rules_.most_variables) {
     Dims sorted = variables_;
@@ -90,7 +92,8 @@ void Pattern::add_layout(const OpenLayout& layout, uint64_t varying_axes) {
           bytes_along(dim) / bytes_along(inner) == layout.shape[inner])
         entry = {(stride < 0) == (step < 0) ? 1 : -1, -1, static_cast<int32_t>(inner)};
     }
-    if (entry.inner_dim < 0 && varying_axes != 0) entry = entry_for_gap(stride, item_size(layout.dtype));
+    if (entry.inner_dim < 0 && varying_axes != 0)
+      entry = entry_for_gap(stride, item_size(layout.dtype));
     entries_[first + rank + dim] = entry;
   }
 }
@@ -121,7 +124,8 @@ PlanRequest Pattern::request_with(const Sizes& variables) const {
     for (Size& extent : layout.shape) extent = size_of(*next++);
     const std::function<Size(size_t)> stride_of = [&](size_t dim) {
       const int inner = next[dim].inner_dim;
-      return inner < 0 ? size_of(next[dim]) : next[dim].factor * stride_of(inner) * layout.shape[inner];
+      return inner < 0 ? size_of(next[dim])
+                       : next[dim].factor * stride_of(inner) * layout.shape[inner];
     };
     for (size_t dim = 0; dim < layout.shape.size(); ++dim) layout.strides[dim] = stride_of(dim);
     next += layout.shape.size();

@@ -8,7 +8,9 @@
 namespace einjit::jit {
 namespace {
 
-auto key_of(const Motion& motion) { return std::tuple(motion.dim, motion.axis, motion.step.identity()); }
+auto key_of(const Motion& motion) {
+  return std::tuple(motion.dim, motion.axis, motion.step.identity());
+}
 
 // Makes equal indices compare equal.
 void canonicalize(Access& access) {
@@ -105,8 +107,9 @@ bool precedes(const Access& a, const Access& b) {
     return std::ranges::lexicographical_compare(a.motions, b.motions, {}, key_of, key_of);
   return std::ranges::lexicographical_compare(
       a.lookups, b.lookups, [](const Lookup& x, const Lookup& y) {
-        return x.table != y.table ? precedes(x.table, y.table)
-                                  : std::pair(x.dim, x.step.identity()) < std::pair(y.dim, y.step.identity());
+        return x.table != y.table
+                   ? precedes(x.table, y.table)
+                   : std::pair(x.dim, x.step.identity()) < std::pair(y.dim, y.step.identity());
       });
 }
 
@@ -236,7 +239,8 @@ double volume(const Sizes& extents, const std::vector<int>& axes) {
 Points::Points(const Sizes& shape)
     : estimate(volume(shape)), open_count(shape.is_open() ? element_count(shape) : Size(0)) {}
 
-Points::Points(const Sizes& extents, const std::vector<int>& axes) : estimate(volume(extents, axes)) {
+Points::Points(const Sizes& extents, const std::vector<int>& axes)
+    : estimate(volume(extents, axes)) {
   if (std::ranges::none_of(axes, [&](int axis) { return extents[axis].is_open(); })) return;
   open_count = 1;
   for (const int axis : axes) open_count = checked_mul(open_count, extents[axis]);
@@ -319,8 +323,9 @@ void LoopSpace::divide(Access& access, int dim, Size radix, int low_dim) {
 
 std::optional<Access> LoopSpace::solve(const Access& linear, Access index) {
   std::vector<Motion> digits = linear.motions;
-  std::ranges::sort(digits, {},
-                    [](const Motion& motion) { return std::pair(motion.dim, -motion.step.estimate()); });
+  std::ranges::sort(digits, {}, [](const Motion& motion) {
+    return std::pair(motion.dim, -motion.step.estimate());
+  });
   const auto leads = [&](size_t i) { return i == 0 || digits[i - 1].dim != digits[i].dim; };
 
   // Each index starts in its leading digit, and sheds the others from the last.

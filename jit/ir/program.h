@@ -54,7 +54,7 @@ struct Buffer {
   // The strides of temporaries and outputs stay empty until layouts are chosen.
   OpenLayout layout;
   Tensor constant;
-  Sizes elements;  // In place of `constant`: integers of which some are open.
+  Sizes elements;           // In place of `constant`: integers of which some are open.
   bool is_index = false;    // It holds 0, 1, 2 and so on, and takes no memory.
   bool is_updated = false;  // An output in an input's memory, which holds that input at first.
   // In a loop's body, the enclosing program's buffer that it stands for. An alias is that buffer's

@@ -48,7 +48,8 @@ void append_request(std::string& key, const PlanRequest& request) {
 }
 
 void append_request_but_sizes(std::string& key, const PlanRequest& request) {
-  append_with([&](const Sizes& sizes) { append_key(key, static_cast<uint16_t>(sizes.size())); }, key, request);
+  append_with([&](const Sizes& sizes) { append_key(key, static_cast<uint16_t>(sizes.size())); },
+              key, request);
 }
 
 }  // namespace einjit::jit

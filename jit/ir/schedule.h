@@ -19,8 +19,8 @@ struct BufferTraits {
   bool bypasses_cache = false;      // A result too large to be still in cache when it is read.
   bool reorderable = false;         // Its strides, though set, may change for a large gain.
   bool fetches_next_slice = false;  // Being in cache already, it can spare the time.
-  Size period = 1;               // For how many slices in a row it is the same bytes.
-  Size next_slice = 0;           // The bytes from here to where the next slice will be.
+  Size period = 1;                  // For how many slices in a row it is the same bytes.
+  Size next_slice = 0;              // The bytes from here to where the next slice will be.
 };
 
 // How a statement runs: it is cut into cache tiles, and on each tile up to five kernels run. The

@@ -154,8 +154,9 @@ double Chain::cost_of_cutting(int axis) const {
   double total = 0;
   for_each_touch([&](int member, const Access& access, double bytes) {
     if (group.owns(access.buffer)) return;
-    const auto stride = static_cast<double>(std::abs(stride_along(
-        access, group.program().buffers[access.buffer], group.own_axis(member, axis)).estimate()));
+    const auto stride = static_cast<double>(std::abs(
+        stride_along(access, group.program().buffers[access.buffer], group.own_axis(member, axis))
+            .estimate()));
     total += bytes * (stride == 0 ? 1 : kLineBytes / (kLineBytes + stride));
   });
   return total;

@@ -19,9 +19,7 @@ struct Comb {
   Size first_position = 0;
   int64_t position_step = 1;
 
-  Size last_position() const {
-    return first_position + count - 1 + ((taps - 1) * position_step);
-  }
+  Size last_position() const { return first_position + count - 1 + ((taps - 1) * position_step); }
 };
 
 // They cover the axis once. One with no taps is of elements that no window reaches.

@@ -170,7 +170,8 @@ class Placer {
   bool covers_result(const Demand& demand) const {
     const StatementDraft& draft = drafts_[demand.draft];
     return demand.formula == StatementDraft::kResult &&
-           draft.formulas[StatementDraft::kResult].is_evaluated_at(draft.space.points(demand.index)) &&
+           draft.formulas[StatementDraft::kResult].is_evaluated_at(
+               draft.space.points(demand.index)) &&
            !draft.space.overlaps(demand.index);
   }
 
@@ -429,8 +430,7 @@ class Placer {
     draft.fold = term.fold;
     Access loops = demand.index;
     int dim = static_cast<int>(term.shape.size());
-    for (Size extent : term.folded)
-      loops.motions.push_back({draft.space.add_axis(extent), dim++});
+    for (Size extent : term.folded) loops.motions.push_back({draft.space.add_axis(extent), dim++});
     draft.points = draft.space.points(loops).estimate;
     std::vector<Access> factors;
     factors.reserve(term.operands.size());

@@ -41,7 +41,8 @@ bool holds_positions(const TermGraph& graph, const Value& indices, Size extent) 
   const Term* term = &graph.term_of(indices);
   while (term->kind == Term::Kind::kMerge || term->is_gather())
     term = &graph.terms[term->operands[0].buffer];
-  return term->line && term->line->gives_positions() && is_surely_below(term->folded[0], extent + 1);
+  return term->line && term->line->gives_positions() &&
+         is_surely_below(term->folded[0], extent + 1);
 }
 
 }  // namespace
@@ -72,7 +73,8 @@ Access IndexArrays::checked_table(const IndexArray& array, Size extent) {
   const std::vector<int> axes = axes_of(array.indices.index);
   Value distinct = {.index = array.indices.index};
   for (const int axis : axes) distinct.shape.push_back(array.indices.shape[axis]);
-  Sizes key = {distinct.index.buffer, extent, array.wraps ? 1 : 0, std::ssize(distinct.index.start)};
+  Sizes key = {distinct.index.buffer, extent, array.wraps ? 1 : 0,
+               std::ssize(distinct.index.start)};
   key.insert(key.end(), distinct.index.start.begin(), distinct.index.start.end());
   for (Motion& motion : distinct.index.motions) {
     motion.axis = static_cast<int>(std::ranges::find(axes, motion.axis) - axes.begin());
@@ -132,7 +134,8 @@ const std::vector<Value>& IndexArrays::digits_in(int table, const Sizes& radices
   Value& rest = digits.front();
   const DType dtype = terms_.term_of(rest).dtype;
   for (size_t i = radices.size() - 1; i > 0; --i) {
-    const Value radix = broadcast(terms_.convert(terms_.integers({radices[i]}, {}), dtype), rest.shape);
+    const Value radix =
+        broadcast(terms_.convert(terms_.integers({radices[i]}, {}), dtype), rest.shape);
     digits[i] = terms_.apply(Pointwise::kMod, dtype, {rest, radix});
     rest = terms_.apply(Pointwise::kFloorDiv, dtype, {rest, radix});
   }

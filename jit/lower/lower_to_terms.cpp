@@ -290,9 +290,7 @@ class Lowering {
     std::vector<Value> arguments;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
-      arguments.push_back(reads_elements(*node.op, i)
-                              ? values_[input]
-                              : shape_argument(input));
+      arguments.push_back(reads_elements(*node.op, i) ? values_[input] : shape_argument(input));
     }
     return terms_.call(node.op, arguments, carrier_of(info.dtype), info.shape);
   }

@@ -148,7 +148,8 @@ Value TermGraph::constant(const Tensor& tensor) {
 }
 
 Value TermGraph::integers(const Sizes& elements, const Sizes& shape) {
-  if (!elements.is_open()) return constant({DType::kInt64, shape, Tensor::vector_of(elements).data});
+  if (!elements.is_open())
+    return constant({DType::kInt64, shape, Tensor::vector_of(elements).data});
   const auto is_same = [&](const Buffer& buffer) {
     return buffer.elements == elements && buffer.layout.shape == shape;
   };
@@ -163,9 +164,11 @@ Value TermGraph::integers(const Sizes& elements, const Sizes& shape) {
 
 Value TermGraph::indices(Size count) {
   if (is_unit(count)) return filled(0, DType::kInt32, {1});
-  const DType dtype = count.most() <= std::numeric_limits<int32_t>::max() ? DType::kInt32 : DType::kInt64;
-  buffers.push_back(
-      {.role = Buffer::Role::kConstant, .layout = dense_layout(dtype, Sizes{count}), .is_index = true});
+  const DType dtype =
+      count.most() <= std::numeric_limits<int32_t>::max() ? DType::kInt32 : DType::kInt64;
+  buffers.push_back({.role = Buffer::Role::kConstant,
+                     .layout = dense_layout(dtype, Sizes{count}),
+                     .is_index = true});
   return read(static_cast<int>(buffers.size()) - 1);
 }
 
@@ -328,7 +331,8 @@ Value TermGraph::reshape(const Value& value, const Sizes& shape) {
   return view(joined, shape, linear_index(shape, coarse));
 }
 
-Value TermGraph::assemble(Sizes shape, const std::vector<Value>& parts, std::vector<Access> places) {
+Value TermGraph::assemble(Sizes shape, const std::vector<Value>& parts,
+                          std::vector<Access> places) {
   Term term = {
       .kind = Term::Kind::kPieces, .dtype = term_of(parts[0]).dtype, .shape = std::move(shape)};
   for (size_t i = 0; i < parts.size(); ++i) {

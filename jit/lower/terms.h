@@ -5,8 +5,8 @@
 
 #include "jit/ir/program.h"
 
-// A graph for one class of sizes in which layout ops have become the indices on the edges, and in which
-// every cast and broadcast is explicit.
+// A graph for one class of sizes in which layout ops have become the indices on the edges, and in
+// which every cast and broadcast is explicit.
 namespace einjit::jit {
 
 // A tensor as a view of a term: `index.buffer` is the term's number. The table of a look-up is a

@@ -80,7 +80,8 @@ bool is_product_of_loads(const Program& program, const Statement& statement) {
 bool can_tile(const Statement& statement, int axis) {
   const Size positions = statement.extents[axis];
   bool updates = false;
-  for_each_read(statement, [&](const Access& read) { updates |= read.buffer == statement.output.buffer; });
+  for_each_read(statement,
+                [&](const Access& read) { updates |= read.buffer == statement.output.buffer; });
   return !positions.is_open() || (positions.least() >= kResults && !updates);
 }
 
@@ -98,7 +99,8 @@ std::optional<ThreeTaps> three_taps_along(const Statement& statement, int factor
   const ThreeTaps window = {factor, dim, pair[0].axis, pair[1].axis};
   const bool fits = statement.extents[window.tap] == Size(kTaps) && moves(filter, window.tap) &&
                     !moves(statement.output, window.tap) && !moves(filter, window.position) &&
-                    moves(statement.output, window.position) && can_tile(statement, window.position);
+                    moves(statement.output, window.position) &&
+                    can_tile(statement, window.position);
   return fits ? std::optional(window) : std::nullopt;
 }
 
@@ -220,7 +222,8 @@ class NodeRewriter {
   void add(Statement statement) {
     const Sizes extents = statement.extents;
     for_each_access(statement, [&](Access& access) {
-      std::erase_if(access.motions, [&](const Motion& each) { return is_unit(extents[each.axis]); });
+      std::erase_if(access.motions,
+                    [&](const Motion& each) { return is_unit(extents[each.axis]); });
     });
     std::vector<int> axes;
     for (int axis = 0; axis < std::ssize(extents); ++axis) {

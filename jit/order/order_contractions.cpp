@@ -184,9 +184,8 @@ class Splitter {
         } else if (is_worth_inlining(part, join, members.size() > 1, *problem.costs)) {
           next.factors.push_back(product_of(part.factors));
         } else {
-          next.factors.push_back(
-              intermediate({.factors = std::move(part.factors), .origin = whole.origin}, part.join,
-                           extents));
+          next.factors.push_back(intermediate(
+              {.factors = std::move(part.factors), .origin = whole.origin}, part.join, extents));
         }
       }
       if (&members == &path.back()) {

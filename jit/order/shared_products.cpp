@@ -29,8 +29,9 @@ struct Signature {
     for (Access read : factor.inputs) {
       key.insert(key.end(), {read.buffer, std::ssize(read.motions), std::ssize(read.start)});
       key.insert(key.end(), read.start.begin(), read.start.end());
-      std::ranges::sort(read.motions, {},
-                        [](const Motion& motion) { return std::pair(motion.dim, motion.step.identity()); });
+      std::ranges::sort(read.motions, {}, [](const Motion& motion) {
+        return std::pair(motion.dim, motion.step.identity());
+      });
       for (const Motion& motion : read.motions) {
         key.insert(key.end(), {number(motion.axis), motion.dim, motion.step});
       }

@@ -21,7 +21,8 @@ class SizedPlan final : public Plan {
     summary_ = {.flops = compiled_->flops(values_),
                 .naive_flops = compiled_->naive_flops(values_),
                 .peak_bytes = sequence_.peak_bytes(),
-                .cached_bytes = compiled_->sizes ? compiled_->sequence.bytes_per_size() : compiled_->cached_bytes};
+                .cached_bytes = compiled_->sizes ? compiled_->sequence.bytes_per_size()
+                                                 : compiled_->cached_bytes};
     summary_.estimated_seconds = compiled_->estimated_seconds * share_of_work();
     summary_.outputs.reserve(compiled_->outputs);
     for (size_t i = 0; i < compiled_->outputs; ++i) {
@@ -100,7 +101,8 @@ ClassPlan::ClassPlan(Program scheduled, const Target& target, OpenFlops naive_fl
       cached_bytes(sequence.cached_bytes()) {
   for (size_t i = 0; i < program.buffers.size(); ++i) {
     const Buffer& buffer = program.buffers[i];
-    cached_bytes += static_cast<int64_t>(sizeof(Buffer) + (2 * sizeof(Size) * buffer.layout.shape.size()));
+    cached_bytes +=
+        static_cast<int64_t>(sizeof(Buffer) + (2 * sizeof(Size) * buffer.layout.shape.size()));
     if (buffer.role == Buffer::Role::kInput) ++inputs;
     if (buffer.role == Buffer::Role::kOutput) ++outputs;
     if (buffer.is_index) {

@@ -35,21 +35,23 @@ RunnerPtr routine_runner(const Program& excerpt, const Target& target, bool is_o
   Task task = make_task(statement, excerpt.buffers, target);
   task.is_one_of_many = is_one_of_many;
   const Schedule& planned = statement.schedule.value();
-  return make_line_runner(task,
-                          is_one_of_many ? schedule_lines(task, {.threads = planned.threads}) : planned);
+  return make_line_runner(
+      task, is_one_of_many ? schedule_lines(task, {.threads = planned.threads}) : planned);
 }
 
 }  // namespace
 
 CompiledStep CompiledStep::of(RunnerPtr runner) {
-  return {[runner](const SizeValues&) { return runner; }, runner->scratch_bytes, runner->keeps_state,
-          runner->cached_bytes};
+  return {[runner](const SizeValues&) { return runner; }, runner->scratch_bytes,
+          runner->keeps_state, runner->cached_bytes};
 }
 
 CompiledStep compile_step(const Program& excerpt, const Target& target) {
   const Step& step = excerpt.steps.front();
-  if (const auto* loop = std::get_if<Loop>(&step)) return compile_loop(*loop, excerpt.buffers, target);
-  if (const auto* statement = std::get_if<Statement>(&step); statement != nullptr && !statement->line) {
+  if (const auto* loop = std::get_if<Loop>(&step))
+    return compile_loop(*loop, excerpt.buffers, target);
+  if (const auto* statement = std::get_if<Statement>(&step);
+      statement != nullptr && !statement->line) {
     return compile_statement(make_task(*statement, excerpt.buffers, target),
                              statement->schedule.value());
   }

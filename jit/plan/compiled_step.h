@@ -23,6 +23,7 @@ struct CompiledStep {
 // Of a program of one scheduled step.
 CompiledStep compile_step(const Program& excerpt, const Target& target);
 CompiledStep compile_statement(const Task& task, const Schedule& schedule);
-CompiledStep compile_loop(const Loop& loop, const std::vector<Buffer>& buffers, const Target& target);
+CompiledStep compile_loop(const Loop& loop, const std::vector<Buffer>& buffers,
+                          const Target& target);
 
 }  // namespace einjit::jit

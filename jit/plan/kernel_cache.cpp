@@ -1,7 +1,7 @@
 #include "jit/plan/kernel_cache.h"
 
-#include <cstring>
 #include <algorithm>
+#include <cstring>
 #include <string>
 #include <utility>
 
@@ -97,7 +97,8 @@ KernelPtr shared_kernel_for(Nest nest, Tiling tiling, const Target& target) {
     return set;
   };
   const auto open = [&](Operand& operand) {
-    operand.open_strides = those_above(operand.strides, kLongestConstant * item_size(operand.dtype));
+    operand.open_strides =
+        those_above(operand.strides, kLongestConstant * item_size(operand.dtype));
     for (Operand::Lookup& lookup : operand.lookups) lookup.is_open = lookup.stride != 0;
   };
   nest.open_extents = those_above(nest.extents, kLongestConstant);

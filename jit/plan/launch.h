@@ -90,7 +90,7 @@ class Launch {
                  const JoinedStage* joined = nullptr);
   Variant compile(const Task& task, const Schedule& schedule, const Stage& stage,
                   const JoinedStage* joined, const Dims& extents, const Sizes& next_tile,
- OpenLaunch::Kernels& open);
+                  OpenLaunch::Kernels& open);
   void pace_lookahead(int64_t iterations, const Costs& costs);
   void fit_cuts_to(const Schedule& schedule, const StageNest& nest, const TiledNest& tiled);
   void size_kernels(CompiledStage& stage, const OpenLaunch::Stage& open, SizeValues& values,

@@ -237,15 +237,16 @@ bool Launch::add_stage(const Task& task, const Schedule& schedule, const Stage& 
     size_t relevant = 0;
     for (size_t i = 0; i < ragged.size(); ++i) {
       const int axis = axes_[ragged[i]];
-      if ((variant >> i & 1U) == 0 || !has(stage.axes, axis) || task.extent(axis).is_open()) continue;
+      if ((variant >> i & 1U) == 0 || !has(stage.axes, axis) || task.extent(axis).is_open())
+        continue;
       extents[axis] = task.extents[axis] % schedule.tile[axis];
       relevant |= size_t{1} << i;
     }
     OpenLaunch::Kernels& kernels = open.variants.emplace_back();
     if (relevant != variant) kernels = open.variants[relevant];
-    compiled.variants.push_back(relevant == variant
-                                    ? compile(task, schedule, stage, joined, extents, next_tile, kernels)
-                                    : compiled.variants[relevant]);
+    compiled.variants.push_back(
+        relevant == variant ? compile(task, schedule, stage, joined, extents, next_tile, kernels)
+                            : compiled.variants[relevant]);
     if (!compiled.variants.back().kernel) return false;
   }
   stages_.push_back(std::move(compiled));
@@ -288,7 +289,8 @@ Launch::Variant Launch::compile(const Task& task, const Schedule& schedule, cons
   if (variant.kernel->backend() == Backend::kXbyak && stage.operands.back().traits.bypasses_cache &&
       can_stream(nest.nest, tiled.tiling)) {
     tiled.tiling.stream_output = true;
-    if (!tiled.tiling.prefetch.empty()) tiled.set_distance(nest.nest.inputs.size(), nest.traits.size(), 0);
+    if (!tiled.tiling.prefetch.empty())
+      tiled.set_distance(nest.nest.inputs.size(), nest.traits.size(), 0);
     variant.streaming = kernel_for(nest.nest, tiled.tiling, *task.target, false);
     open.streaming_sizes = open_sizes_of(nest, tiled);
     for_each_axis(nest.nest.output.open_strides,

@@ -72,7 +72,8 @@ void Launch::size_kernels(CompiledStage& stage, const OpenLaunch::Stage& open, S
     size_t relevant = 0;
     for (size_t i = 0; i < ragged.size(); ++i) {
       const int axis = axes_[ragged[i]];
-      const bool is_shorter = (bits >> i & 1U) != 0 && has(stage.axes, axis) && last[axis] < tile[axis];
+      const bool is_shorter =
+          (bits >> i & 1U) != 0 && has(stage.axes, axis) && last[axis] < tile[axis];
       values.set_part(tile_part(axis), (is_shorter ? last : tile)[axis]);
       relevant |= is_shorter ? size_t{1} << i : 0;
     }

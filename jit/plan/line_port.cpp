@@ -59,7 +59,7 @@ KernelPtr LinePort::compile(const Task& task, const Schedule& schedule, const St
   }
   plan_prefetch(nest, next_block, tiled);
   KernelPtr kernel = task.is_one_of_many ? shared_kernel_for(nest.nest, tiled.tiling, *task.target)
- : kernel_for(nest.nest, tiled.tiling, *task.target, false);
+                                         : kernel_for(nest.nest, tiled.tiling, *task.target, false);
   kernel_scratch_bytes =
       std::max(kernel_scratch_bytes, round_up(kernel->scratch_bytes(), kLineBytes));
   cached_bytes += kernel->cached_bytes();

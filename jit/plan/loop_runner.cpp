@@ -11,7 +11,8 @@
 
 namespace einjit::jit {
 
-CompiledLoop::CompiledLoop(const Loop& loop, const std::vector<Buffer>& buffers, const Target& target)
+CompiledLoop::CompiledLoop(const Loop& loop, const std::vector<Buffer>& buffers,
+                           const Target& target)
     : axes(loop.axes),
       buffers(loop.bodies.front().buffers.size()),
       threads(static_cast<int>(std::min<double>(loop.threads, loop.slices()))) {
@@ -28,22 +29,25 @@ CompiledLoop::CompiledLoop(const Loop& loop, const std::vector<Buffer>& buffers,
   }
   bodies.reserve(loop.bodies.size());
   for (const Program& body : loop.bodies) {
-    worker_bytes = std::max(worker_bytes, kLineBytes + bodies.emplace_back(body, target).workspace_bytes());
+    worker_bytes =
+        std::max(worker_bytes, kLineBytes + bodies.emplace_back(body, target).workspace_bytes());
   }
   costliest_step =
       std::ranges::max_element(whole.steps, {}, [](const Step& step) { return cycles_of(step); }) -
       whole.steps.begin();
 }
 
-CompiledStep compile_loop(const Loop& loop, const std::vector<Buffer>& buffers, const Target& target) {
+CompiledStep compile_loop(const Loop& loop, const std::vector<Buffer>& buffers,
+                          const Target& target) {
   const auto compiled = std::make_shared<const CompiledLoop>(loop, buffers, target);
-  CompiledStep step = {
-      [compiled](const SizeValues& values) { return std::make_shared<LoopRunner>(compiled, values); },
-      checked_mul(compiled->worker_bytes, compiled->threads)};
+  CompiledStep step = {[compiled](const SizeValues& values) {
+                         return std::make_shared<LoopRunner>(compiled, values);
+                       },
+                       checked_mul(compiled->worker_bytes, compiled->threads)};
   for (const CompiledSequence& body : compiled->bodies) {
- step.cached_bytes += body.cached_bytes();
- step.bytes_per_size += 2 * body.bytes_per_size();
-}
+    step.cached_bytes += body.cached_bytes();
+    step.bytes_per_size += 2 * body.bytes_per_size();
+  }
   return step;
 }
 
@@ -62,7 +66,8 @@ LoopRunner::LoopRunner(std::shared_ptr<const CompiledLoop> loop, SizeValues valu
 
   const std::optional<SpanTables>& span = loop_->span;
   if (span) stretches_ = Stretches(*span, loop_->axes, values);
-  const size_t variants = size_t{1} << std::ranges::count_if(loop_->axes, &Loop::Axis::has_remainder);
+  const size_t variants = size_t{1}
+                          << std::ranges::count_if(loop_->axes, &Loop::Axis::has_remainder);
   for (size_t kind = 0; kind < stretches_.kinds(); ++kind) {
     values.set_part(slice_part(loop_->axes.size()), stretches_.length_of(kind));
     add_bodies(span && span->extent.is_open() ? 0 : kind * variants, values);

@@ -37,7 +37,8 @@ struct StepReport {
   std::vector<StepReport> parts;
 };
 
-// A graph compiled, and given the sizes of one request. Immutable: any number of threads may run it at once.
+// A graph compiled, and given the sizes of one request. Immutable: any number of threads may run it
+// at once.
 class Plan {
  public:
   virtual ~Plan() = default;

@@ -152,7 +152,8 @@ void scale_times(StepReport& report, double share) {
 
 }  // namespace
 
-std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence, double share) {
+std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence,
+                                     double share) {
   std::vector<StepReport> reports;
   for (size_t i = 0; i < program.steps.size(); ++i) {
     const Step& step = program.steps[i];

@@ -12,7 +12,8 @@ namespace einjit::jit {
 class Sequence;
 
 // The schedules' estimates are scaled by `share`.
-std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence, double share);
+std::vector<StepReport> report_steps(const Program& program, const Sequence& sequence,
+                                     double share);
 
 std::string describe_schedule(const Task& task, const Schedule& schedule, const Nest& nest,
                               const TiledNest& tiled);

@@ -27,7 +27,8 @@ struct Spread {
   double longest = 1;  // What the busiest does.
 };
 
-// A step, compiled and given one call's sizes. It keeps its state in the scratch memory that it is given.
+// A step, compiled and given one call's sizes. It keeps its state in the scratch memory that it is
+// given.
 class Runner {
  public:
   virtual ~Runner() = default;

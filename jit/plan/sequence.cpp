@@ -49,7 +49,8 @@ void CompiledSequence::lay_out(const Program& program) {
   Arena arena;
   for (size_t i = 0; i < steps_.size(); ++i) {
     for_each_buffer(i, [&](int buffer) { last_use[buffer] = i; });
-    if (kinds_[steps_[i].kind].keeps_state) steps_[i].scratch_offset = arena.take(kinds_[steps_[i].kind].scratch_bytes);
+    if (kinds_[steps_[i].kind].keeps_state)
+      steps_[i].scratch_offset = arena.take(kinds_[steps_[i].kind].scratch_bytes);
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     for_each_buffer(i, [&](int buffer) {
@@ -69,7 +70,8 @@ void CompiledSequence::lay_out(const Program& program) {
   workspace_bytes_ = arena.size();
 }
 
-Sequence::Sequence(const CompiledSequence& compiled, const SizeValues& values) : compiled_(&compiled) {
+Sequence::Sequence(const CompiledSequence& compiled, const SizeValues& values)
+    : compiled_(&compiled) {
   runners_.reserve(compiled.kinds_.size());
   for (const CompiledStep& kind : compiled.kinds_) runners_.push_back(kind.runner_for(values));
 }
@@ -77,7 +79,8 @@ Sequence::Sequence(const CompiledSequence& compiled, const SizeValues& values) :
 int64_t Sequence::peak_bytes() const {
   int64_t beside = 0;
   for (size_t kind = 0; kind < runners_.size(); ++kind)
-    beside = std::max(beside, runners_[kind]->scratch_bytes - compiled_->kinds_[kind].scratch_bytes);
+    beside =
+        std::max(beside, runners_[kind]->scratch_bytes - compiled_->kinds_[kind].scratch_bytes);
   return compiled_->workspace_bytes_ + beside;
 }
 

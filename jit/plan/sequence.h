@@ -50,7 +50,8 @@ class Sequence {
 
   // Points the temporaries' entries of `buffers` into the workspace.
   void place_temporaries(char** buffers, char* workspace) const {
-    for (const auto& [buffer, offset] : compiled_->temporaries_) buffers[buffer] = workspace + offset;
+    for (const auto& [buffer, offset] : compiled_->temporaries_)
+      buffers[buffer] = workspace + offset;
   }
   void run_step(size_t index, char* const* buffers, char* workspace, Turn turn) const;
   void run(char** buffers, char* workspace, Turn turn) const;

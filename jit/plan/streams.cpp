@@ -62,11 +62,13 @@ void spread_rows(StageNest& stage, TiledNest& tiled) {
     const auto [axis, bytes] = rows_of(nest, tiled, nest.inputs[input]);
     if (axis < 0 || tiling.unroll[axis] < 2) continue;
     const auto [tiles, rest] = std::div(nest.extents[axis], int64_t{tiling.unroll[axis]});
-    const bool deals = nest.inputs[input].strides[axis] == bytes && tiles > 1 && rest == 0 && !has_open_sizes(nest);
+    const bool deals = nest.inputs[input].strides[axis] == bytes && tiles > 1 && rest == 0 &&
+                       !has_open_sizes(nest);
     if (static_cast<double>(deals ? tiles * bytes : bytes) < 2 * costs.prefetch_bytes) continue;
     if (deals) deal_out(nest, tiling, axis);
     // A hint far ahead only gets in the hardware's way.
-    tiled.set_distance(input, tiling.prefetch.size(), static_cast<int64_t>(costs.prefetch_bytes / costs.streams_followed));
+    tiled.set_distance(input, tiling.prefetch.size(),
+                       static_cast<int64_t>(costs.prefetch_bytes / costs.streams_followed));
     return;
   }
 }

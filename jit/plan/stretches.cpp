@@ -26,8 +26,10 @@ Stretches::Stretches(const SpanTables& span, const std::vector<Loop::Axis>& axes
     extents_.push_back(values(axis.extent));
     slices_.push_back(values(axis.slice));
   }
-  for (const auto& [buffer, strides] : span.from_start) from_start_.push_back({buffer, values(strides)});
-  for (const auto& [buffer, strides] : span.from_end) from_end_.push_back({buffer, values(strides)});
+  for (const auto& [buffer, strides] : span.from_start)
+    from_start_.push_back({buffer, values(strides)});
+  for (const auto& [buffer, strides] : span.from_end)
+    from_end_.push_back({buffer, values(strides)});
 }
 
 Stretches::Stretch Stretches::needed_by(const TileLoops::Position& slice,

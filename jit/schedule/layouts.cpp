@@ -132,8 +132,8 @@ class LayoutChooser {
       const auto leader =
           std::ranges::find_if(list, [&](const Access* access) { return moved(*access); });
       if (leader != list.end())
-        role.stride =
-            std::abs(stride_along(**leader, program_.buffers[(*leader)->buffer], motion.axis).estimate());
+        role.stride = std::abs(
+            stride_along(**leader, program_.buffers[(*leader)->buffer], motion.axis).estimate());
     }
     return result;
   }
@@ -340,7 +340,8 @@ void place_buffers(Program& program, const PlanRequest& request, const Target& t
       layout.strides = dense_strides(layout.shape, item_size(layout.dtype), wish.order);
     auto bytes = static_cast<double>(item_size(layout.dtype));
     for (size_t dim = 0; dim < layout.shape.size() && !buffer.is_index; ++dim) {
-      if (is_ours || layout.strides[dim] != Size(0)) bytes *= static_cast<double>(layout.shape[dim]);
+      if (is_ours || layout.strides[dim] != Size(0))
+        bytes *= static_cast<double>(layout.shape[dim]);
     }
     const bool is_evicted = !is_ours && outgrow_caches && bytes >= kLeastFetchedBytes;
     buffer.traits = {.locality = is_evicted ? Locality::kFar : locality_of(bytes, target),

@@ -43,8 +43,10 @@ Source resolve(const Access& access, const std::vector<Buffer>& buffers, Task& t
 StridedLine strided(const Line& line, size_t rank) {
   StridedLine result = {line.routine, line.reverse, Dims(rank, 0), Dims(rank, 0),
                         line.results.start.empty() ? 0 : line.results.start[0].estimate()};
-  for (const Motion& motion : line.elements.motions) result.elements[motion.axis] = motion.step.estimate();
-  for (const Motion& motion : line.results.motions) result.results[motion.axis] = motion.step.estimate();
+  for (const Motion& motion : line.elements.motions)
+    result.elements[motion.axis] = motion.step.estimate();
+  for (const Motion& motion : line.results.motions)
+    result.results[motion.axis] = motion.step.estimate();
   return result;
 }
 

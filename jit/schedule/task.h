@@ -69,11 +69,12 @@ struct Task {
   }
   Size stride(const Source& source, int axis) const {
     return source.exact_strides < 0 || !is_open() ? Size(source.strides[axis])
-                                    : exact_strides[source.exact_strides][axis];
+                                                  : exact_strides[source.exact_strides][axis];
   }
   Size lookup_stride(const Source& source, size_t lookup) const {
-    return source.exact_strides < 0 || !is_open() ? Size(source.lookups[lookup].stride)
-                                    : exact_strides[source.exact_strides][rank() + lookup];
+    return source.exact_strides < 0 || !is_open()
+               ? Size(source.lookups[lookup].stride)
+               : exact_strides[source.exact_strides][rank() + lookup];
   }
 
   int rank() const { return static_cast<int>(extents.size()); }

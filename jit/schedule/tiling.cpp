@@ -128,7 +128,8 @@ class TileSearch {
     for (int axis = nest_.rank() - 1; axis >= 0 && unrolling.size < Unrolling::kMaxAxes; --axis) {
       if (!has(model_.folded(), axis)) continue;
       const int64_t steps = model_.steps(axis);
-      const bool whole = !has(nest_.open_extents, axis) && steps <= 16 && steps * points <= body_points_ / (brief_ ? 6 : 2);
+      const bool whole = !has(nest_.open_extents, axis) && steps <= 16 &&
+                         steps * points <= body_points_ / (brief_ ? 6 : 2);
       int count = points * model_.sums_per_point() < 8 ? 8 : 4;
       while (
           count > 1 &&

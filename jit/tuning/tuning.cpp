@@ -103,7 +103,8 @@ PlanPtr replay(TestBench& bench, const TuningRecord& record) {
 // Null if the plan can be timed.
 const char* obstacle_to_timing(const PlanRequest& request, const Plan::Summary& summary) {
   if (summary.estimated_seconds > kLongestBudget / 4) return "its runs would not fit the budget";
-  const double bytes = StandIns::bytes_for(request.input_layouts()) + StandIns::bytes_for(summary.outputs) +
+  const double bytes = StandIns::bytes_for(request.input_layouts()) +
+                       StandIns::bytes_for(summary.outputs) +
                        static_cast<double>(summary.peak_bytes);
   const int64_t spare = memory_ceiling() / 4;
   const int64_t allowed = std::min(spare, request.memory_limit.value_or(spare));

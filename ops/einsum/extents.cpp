@@ -18,8 +18,7 @@ std::string describe_label(const Equation& equation, int label) {
 // The extent of the label on `axis`, over all of its places in one operand: a diagonal does not
 // broadcast.
 template <class Shape>
-Size extent_in_operand(const Equation& equation, size_t operand, const Shape& shape,
-                          size_t axis) {
+Size extent_in_operand(const Equation& equation, size_t operand, const Shape& shape, size_t axis) {
   const std::vector<int>& labels = equation.operands[operand];
   Size extent = kUnknown;
   for (size_t other = 0; other < labels.size(); ++other) {

@@ -13,7 +13,7 @@ struct IndexPlacement {
   std::vector<int> axes;  // Counted from the left, in the order of the index inputs.
   Sizes index_shape;
   int first = 0;  // The result's axis where `index_shape` starts.
-  Sizes shape;     // Of the gathered result.
+  Sizes shape;    // Of the gathered result.
 };
 
 IndexPlacement place_indices(const std::vector<int>& axes, const Sizes& tensor_shape,

@@ -176,8 +176,7 @@ struct Elemwise {
       size_t known = 0;
       for (const ValueInfo* input : inputs) {
         if (!input->elements) break;
-        const std::optional<Size>& value =
-            (*input->elements)[input->elements->size() > 1 ? i : 0];
+        const std::optional<Size>& value = (*input->elements)[input->elements->size() > 1 ? i : 0];
         if (!value) break;
         values[known++] = *value;
       }

@@ -35,7 +35,8 @@ struct TypeCvt {
       return Tensor::vector_of({value}).as(dtype).as(DType::kInt64).elements<int64_t>()[0];
     };
     if (!element.is_open()) return of(element);
-    const bool fits = of(element.least()) == element.least() && of(element.most()) == element.most();
+    const bool fits =
+        of(element.least()) == element.least() && of(element.most()) == element.most();
     return fits ? std::optional(element) : std::nullopt;
   }
 };

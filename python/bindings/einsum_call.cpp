@@ -160,9 +160,8 @@ EinsumCall prepare(const EinsumArguments& arguments, const EinsumOperands& opera
   if (auto& limit = request.memory_limit) {
     limit = limit_beside_temporary(*limit, call.temporary_bytes);
   }
-  request.outputs.push_back(writes_out
-                                ? jit::OutputRequest{.fixed = std::move(out)}
-                                : request_new_array(arguments, equation, inputs, bytes));
+  request.outputs.push_back(writes_out ? jit::OutputRequest{.fixed = std::move(out)}
+                                       : request_new_array(arguments, equation, inputs, bytes));
 
   jit::PlanPtr plan = without_gil(
       [&] { return jit::plan_for(jit::einsum_graph(equation, compute.dtype), request); });

@@ -11,7 +11,15 @@ ROOT = Path(__file__).parents[2]
 LAYERS = [
     *("include", "core", "ops", "jit/runtime", "jit/target", "jit/ir", "jit/lower", "jit/order"),
     *("jit/kernel", "jit/portable", "jit/x64", "jit/onednn", "jit/lines", "jit/schedule"),
-    *("jit/loops", "jit/plan", "jit/compile", "jit/classes", "jit/tuning", "jit/freeze", "jit/engine"),
+    *(
+        "jit/loops",
+        "jit/plan",
+        "jit/compile",
+        "jit/classes",
+        "jit/tuning",
+        "jit/freeze",
+        "jit/engine",
+    ),
     *("api", "python"),
 ]
 SOURCES = sorted(

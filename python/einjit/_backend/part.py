@@ -61,7 +61,14 @@ class Part:
         self.subgraph = Subgraph(graph, options.gopt_level)
         self.written = written
         self.function = _core.TensorFunction(
-            graph, options.gopt_level, written, orders, torch.Tensor, _allocate, frozen is not None, varying_axes
+            graph,
+            options.gopt_level,
+            written,
+            orders,
+            torch.Tensor,
+            _allocate,
+            frozen is not None,
+            varying_axes,
         )
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
