@@ -44,25 +44,25 @@ const SizeClass::Atom* find_atom(Size size, Kind kind) {
         (!value.is_open() || (value.form()->variables & atom.variables) == 0))
       throw ClassTooWide{ClassTooWide::Remedy::kDerive, atom.variables, value};
   }
-  throw ClassTooWide{.variables = size.form()->variables};
+  size.fix();
 }
 
 // Narrows the class towards one in which the size is negative throughout, or nowhere.
 [[noreturn]] void decide_sign(Size size) {
-  ClassTooWide verdict = {.variables = size.form()->variables};
-  if (find_atom(size, Kind::kPart) != nullptr) throw verdict;
-  if (!std::has_single_bit(verdict.variables)) solve(size);
+  const uint64_t variables = size.form()->variables;
+  if (find_atom(size, Kind::kPart) != nullptr) size.fix();
+  if (!std::has_single_bit(variables)) solve(size);
   const SizeClass::Atom* variable = find_atom(size, Kind::kVariable);
   const auto is_negative_at = [&](int64_t value) {
     return substitute<int64_t>(size, Dims(variable->number + 1, value)) < 0;
   };
   auto [low, high] = variable->range;
-  if (is_negative_at(low) == is_negative_at(high)) throw verdict;
+  if (is_negative_at(low) == is_negative_at(high)) size.fix();
   while (high - low > 1) {
     const int64_t middle = std::midpoint(low, high);
     (is_negative_at(middle) == is_negative_at(low) ? low : high) = middle;
   }
-  throw ClassTooWide{ClassTooWide::Remedy::kSplit, verdict.variables, high};
+  throw ClassTooWide{ClassTooWide::Remedy::kSplit, variables, high};
 }
 
 // So that equal quotients are written alike: (n / 2 + 1) / 2 is (n + 2) / 4, as (2 * n + 5) / 8 is.

@@ -180,6 +180,7 @@ PlanPtr shared_plan(const GraphPtr& graph, const PlanRequest& request, const Siz
   std::string key;
   key.reserve(512);
   append_key(key, reinterpret_cast<uintptr_t>(graph.get()));
+  append_key(key, request.varying_axes.has_value());
   pattern.append_to(key);
   const size_t pattern_bytes = key.size();
   for (Whereabouts place(pattern.variables(), rules); place.is_open(); key.resize(pattern_bytes)) {
