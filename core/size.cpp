@@ -33,6 +33,7 @@ const SizeClass::Atom* find_atom(Size size, Kind kind) {
 // Narrows the class to where the size is a constant, by solving for the last variable that allows
 // it.
 [[noreturn]] void solve(Size size) {
+  if (find_atom(size, Kind::kPart) != nullptr) size.fix();
   SizeClass& owner = *size.form()->owner;
   const Polynomial::Monomials& terms = size.form()->terms;
   for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
@@ -50,8 +51,7 @@ const SizeClass::Atom* find_atom(Size size, Kind kind) {
 // Narrows the class towards one in which the size is negative throughout, or nowhere.
 [[noreturn]] void decide_sign(Size size) {
   const uint64_t variables = size.form()->variables;
-  if (find_atom(size, Kind::kPart) != nullptr) size.fix();
-  if (!std::has_single_bit(variables)) solve(size);
+  if (!std::has_single_bit(variables) || find_atom(size, Kind::kPart) != nullptr) solve(size);
   const SizeClass::Atom* variable = find_atom(size, Kind::kVariable);
   const auto is_negative_at = [&](int64_t value) {
     return substitute<int64_t>(size, Dims(variable->number + 1, value)) < 0;

@@ -76,11 +76,11 @@ class SizedPlan final : public Plan {
       buffers[compiled.open_constants[i]] =
           reinterpret_cast<char*>(const_cast<int64_t*>(open_constants_[i].data()));
     }
-    if (compiled.sequence.workspace_bytes() <= kStackBytes) {
+    if (sequence_.workspace_bytes() <= kStackBytes) {
       alignas(kLineBytes) std::array<char, kStackBytes> workspace;
       return body(buffers, workspace.data());
     }
-    const Block workspace(compiled.sequence.workspace_bytes());
+    const Block workspace(sequence_.workspace_bytes());
     body(buffers, workspace.data());
   }
 

@@ -4,7 +4,6 @@
 
 #include "core/interrupt.h"
 #include "jit/ir/indexing.h"
-#include "jit/plan/arena.h"
 #include "jit/schedule/planning.h"
 
 namespace einjit::jit {
@@ -37,41 +36,46 @@ CompiledSequence::CompiledSequence(const Program& program, const Target& target)
 
 void CompiledSequence::lay_out(const Program& program) {
   const std::vector<Buffer>& buffers = program.buffers;
-  constexpr int64_t kUnplaced = -1;
+  constexpr int kUnplaced = -1;
   std::vector<size_t> last_use(buffers.size(), 0);
-  Dims offsets(buffers.size(), kUnplaced);
-  const auto bytes_of = [&](int buffer) {
-    return round_up(span_of(buffers[buffer].layout), kLineBytes);
-  };
+  std::vector<int> rooms(buffers.size(), kUnplaced);
   const auto for_each_buffer = [&](size_t step, auto visit) {
     for_each_use(program.steps[step], [&](const Access& access, bool) { visit(access.buffer); });
   };
-  Arena arena;
+  const int no_room = workspace_.take(0);
   for (size_t i = 0; i < steps_.size(); ++i) {
     for_each_buffer(i, [&](int buffer) { last_use[buffer] = i; });
-    if (kinds_[steps_[i].kind].keeps_state)
-      steps_[i].scratch_offset = arena.take(kinds_[steps_[i].kind].scratch_bytes);
+    const CompiledStep& step = kinds_[steps_[i].kind];
+    steps_[i].scratch_room = step.keeps_state ? workspace_.take(step.scratch_bytes) : no_room;
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     for_each_buffer(i, [&](int buffer) {
-      if (buffers[buffer].role != Buffer::Role::kTemporary || offsets[buffer] != kUnplaced) return;
-      offsets[buffer] = arena.take(bytes_of(buffer));
-      temporaries_.push_back({buffer, offsets[buffer]});
+      if (buffers[buffer].role != Buffer::Role::kTemporary || rooms[buffer] != kUnplaced) return;
+      rooms[buffer] = workspace_.take(buffers[buffer].layout);
+      temporaries_.push_back({buffer, rooms[buffer]});
     });
-    if (!kinds_[steps_[i].kind].keeps_state && kinds_[steps_[i].kind].scratch_bytes > 0) {
-      steps_[i].scratch_offset = arena.take(kinds_[steps_[i].kind].scratch_bytes);
-      arena.release(steps_[i].scratch_offset, kinds_[steps_[i].kind].scratch_bytes);
+    const CompiledStep& step = kinds_[steps_[i].kind];
+    if (!step.keeps_state && step.scratch_bytes > 0) {
+      steps_[i].scratch_room = workspace_.take(step.scratch_bytes);
+      workspace_.release(steps_[i].scratch_room);
     }
     for_each_buffer(i, [&](int buffer) {
-      if (last_use[buffer] == i && offsets[buffer] != kUnplaced)
-        arena.release(std::exchange(offsets[buffer], kUnplaced), bytes_of(buffer));
+      if (last_use[buffer] == i && rooms[buffer] != kUnplaced)
+        workspace_.release(std::exchange(rooms[buffer], kUnplaced));
     });
   }
-  workspace_bytes_ = arena.size();
+  map_ = std::make_shared<Workspace::Map>(workspace_.map());
 }
 
 Sequence::Sequence(const CompiledSequence& compiled, const SizeValues& values)
-    : compiled_(&compiled) {
+    : compiled_(&compiled), map_(compiled.map_) {
+  // The slack of the largest sizes multiplies over the open axes.
+  if (compiled.workspace_.is_open() && map_->bytes > kLargestSharedWorkspace) {
+    Workspace::Map own = compiled.workspace_.map(values);
+    if (own.bytes < map_->bytes) map_ = std::make_shared<Workspace::Map>(std::move(own));
+  }
+  offsets_ = map_->offsets.data();
+  workspace_bytes_ = map_->bytes;
   runners_.reserve(compiled.kinds_.size());
   for (const CompiledStep& kind : compiled.kinds_) runners_.push_back(kind.runner_for(values));
 }
@@ -81,7 +85,7 @@ int64_t Sequence::peak_bytes() const {
   for (size_t kind = 0; kind < runners_.size(); ++kind)
     beside =
         std::max(beside, runners_[kind]->scratch_bytes - compiled_->kinds_[kind].scratch_bytes);
-  return compiled_->workspace_bytes_ + beside;
+  return workspace_bytes_ + beside;
 }
 
 void Sequence::run(char** buffers, char* workspace, Turn turn) const {
@@ -93,11 +97,11 @@ void Sequence::run(char** buffers, char* workspace, Turn turn) const {
 }
 
 void Sequence::run_step(size_t index, char* const* buffers, char* workspace, Turn turn) const {
-  const auto& [kind, first, count, scratch_offset] = compiled_->steps_[index];
+  const auto& [kind, first, count, scratch_room] = compiled_->steps_[index];
   PointerArray pointers(count);
   char** own = pointers.data();
   for (size_t i = 0; i < count; ++i) own[i] = buffers[compiled_->operands_[first + i]];
-  runners_[kind]->run(own, workspace + scratch_offset, turn);
+  runners_[kind]->run(own, workspace + offsets_[scratch_room], turn);
 }
 
 }  // namespace einjit::jit

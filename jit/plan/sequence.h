@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "jit/plan/compiled_step.h"
+#include "jit/plan/workspace.h"
 
 namespace einjit::jit {
 
@@ -13,7 +15,7 @@ class CompiledSequence {
  public:
   CompiledSequence(const Program& program, const Target& target);
 
-  int64_t workspace_bytes() const { return workspace_bytes_; }
+  int64_t workspace_bytes() const { return map_->bytes; }
   int64_t cached_bytes() const { return cached_bytes_; }
   int64_t bytes_per_size() const { return bytes_per_size_; }
 
@@ -22,13 +24,13 @@ class CompiledSequence {
 
   struct Placement {
     int buffer = 0;
-    int64_t offset = 0;
+    int room = 0;
   };
   struct Entry {
     size_t kind = 0;
     size_t first_operand = 0;
     size_t operands = 0;
-    int64_t scratch_offset = 0;
+    int scratch_room = 0;
   };
 
   void lay_out(const Program& program);
@@ -37,7 +39,8 @@ class CompiledSequence {
   std::vector<Entry> steps_;
   std::vector<int> operands_;  // The buffers of each step in turn.
   std::vector<Placement> temporaries_;
-  int64_t workspace_bytes_ = 0;
+  Workspace workspace_;
+  std::shared_ptr<const Workspace::Map> map_;
   int64_t cached_bytes_ = 0;
   int64_t bytes_per_size_ = 0;
   bool is_long_ = false;
@@ -50,19 +53,24 @@ class Sequence {
 
   // Points the temporaries' entries of `buffers` into the workspace.
   void place_temporaries(char** buffers, char* workspace) const {
-    for (const auto& [buffer, offset] : compiled_->temporaries_)
-      buffers[buffer] = workspace + offset;
+    for (const auto& [buffer, room] : compiled_->temporaries_)
+      buffers[buffer] = workspace + offsets_[room];
   }
   void run_step(size_t index, char* const* buffers, char* workspace, Turn turn) const;
   void run(char** buffers, char* workspace, Turn turn) const;
 
   const Runner& step(size_t index) const { return *runners_[compiled_->steps_[index].kind]; }
+  // At most the compiled sequence's.
+  int64_t workspace_bytes() const { return workspace_bytes_; }
   // The workspace, and the most that a step takes beside it.
   int64_t peak_bytes() const;
 
  private:
   const CompiledSequence* compiled_;
   std::vector<RunnerPtr> runners_;  // Of each kind of step.
+  std::shared_ptr<const Workspace::Map> map_;
+  const int64_t* offsets_ = nullptr;  // The map's, one load nearer.
+  int64_t workspace_bytes_ = 0;
 };
 
 }  // namespace einjit::jit

@@ -138,7 +138,8 @@ std::vector<int> order_of_strides(const OpenLayout& layout) {
 Sizes temporary_strides(const OpenLayout& layout, const std::vector<int>& order) {
   const int64_t item_bytes = item_size(layout.dtype);
   Sizes room = layout.shape;
-  if (room.size() > 1) {
+  if (room.size() > 1 &&
+      volume(room) * static_cast<double>(item_bytes) <= kLargestSharedWorkspace) {
     Size& row = order.empty() ? room.back() : room[order.back()];
     if (row.is_open()) row = ceil_div(padded_row(checked_mul(row.most(), item_bytes)), item_bytes);
   }

@@ -51,7 +51,10 @@ inline Locality locality_of(double bytes, const Target& target) {
 int64_t span_of(const OpenLayout& layout);
 // The dimensions, outermost in memory first.
 std::vector<int> order_of_strides(const OpenLayout& layout);
-// Dense, but rows of an open length all have the room of the longest, and so a constant stride.
+// Up to here, memory is laid out once for a class's largest sizes.
+inline constexpr int64_t kLargestSharedWorkspace = int64_t{8} << 20;
+// Dense, but in a small temporary the rows of an open length all have the room of the longest, and
+// so a constant stride.
 Sizes temporary_strides(const OpenLayout& layout, const std::vector<int>& order);
 
 }  // namespace einjit::jit
