@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "jit/ir/indexing.h"
+#include "ops/indexing/index_items.h"
 #include "ops/ops.h"
 #include "ops/rewrite.h"
 #include "ops/transform.h"
@@ -15,8 +16,8 @@
 namespace einjit::jit {
 namespace {
 
-// So near an end, a slice's bound was probably written from that end.
-constexpr int64_t kFarthestFromEnd = 8;
+// So near the end, even a round bound was probably written from there.
+constexpr int64_t kNearEnd = 8;
 
 class SizeFinder {
  public:
@@ -33,7 +34,7 @@ class SizeFinder {
       for (size_t i = 0; i < inputs.size(); ++i) {
         const auto* constant = ops::as<ops::Constant>(*graph_.nodes[node.inputs[i]].op);
         if (constant == nullptr) continue;
-        inputs[i] = (node.op->is_shape_input(i) ? for_shape(node, inputs[0], constant->value)
+        inputs[i] = (node.op->is_shape_input(i) ? for_shape(node, i, inputs[0], constant->value)
                                                 : for_number(node, constant->value))
                         .value_or(inputs[i]);
       }
@@ -71,16 +72,19 @@ class SizeFinder {
     return source.axis ? shape : add(ops::Reduce{ops::ReduceMode::kProduct, 0}, {shape});
   }
 
-  std::optional<ValueId> for_shape(const Node& node, ValueId operand, const Tensor& constant) {
+  std::optional<ValueId> for_shape(const Node& node, size_t input, ValueId operand,
+                                   const Tensor& constant) {
     const std::optional<Sizes> known = known_elements(info_of(constant));
     if (!known) return std::nullopt;
     const Dims sizes = *known;
     const auto opens = [&](int64_t size) { return rules_.opens(size); };
-    const OpKind kind = node.op->kind();
-    if (kind == OpKind::kSubtensor || kind == OpKind::kSetSubtensor)
-      return for_bound(sizes.at(0), operand, infos_[node.inputs[0]].shape);
+    if (const ops::SliceItem* item = ops::item_of_input(*node.op, input)) {
+      const Sizes& shape = infos_[node.inputs[0]].shape;
+      const int dim = ops::normalize_axis(item->axis, shape.size());
+      return for_bound(sizes.at(0), {operand, dim}, shape[dim]);
+    }
     if (std::ranges::none_of(sizes, opens)) return std::nullopt;
-    bool may_infer = kind == OpKind::kReshape && std::ranges::min(sizes) > 0;
+    bool may_infer = node.op->kind() == OpKind::kReshape && std::ranges::min(sizes) > 0;
     std::vector<ValueId> parts;
     for (const int64_t size : sizes) {
       if (sources_.contains(size)) {
@@ -92,27 +96,25 @@ class SizeFinder {
     return add(ops::Concat{}, parts);
   }
 
-  std::optional<ValueId> for_bound(int64_t bound, ValueId operand, const Dims& shape) {
-    std::optional<int> nearest;
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      const bool is_near =
-          bound <= shape[axis] && shape[axis] - bound <= std::min(bound - 1, kFarthestFromEnd);
-      if (is_near && rules_.opens(shape[axis]) && (!nearest || shape[axis] < shape[*nearest]))
-        nearest = axis;
-    }
-    if (nearest) {
-      return add(ops::Elemwise{Pointwise::kSub},
-                 {size_from({operand, nearest}), integer(shape[*nearest] - bound)});
-    }
-    if (!sources_.contains(bound)) return std::nullopt;
-    return size_from(sources_.at(bound));
+  // Traces count all bounds from the start. One in the second half is taken from the end.
+  std::optional<ValueId> for_bound(int64_t bound, const Source& axis, int64_t extent) {
+    const int64_t rest = extent - std::max<int64_t>(bound, 0);
+    if (rest > kNearEnd && sources_.contains(bound)) return size_from(sources_.at(bound));
+    if (!rules_.opens(extent) || rest < 0 || rest >= bound ||
+        (rest > kNearEnd && !rules_.opens(bound)))
+      return std::nullopt;
+    return add(ops::Elemwise{Pointwise::kSub}, {size_from(axis), integer(rest)});
   }
 
   // Such as the divisor of a mean or of a variance.
   std::optional<ValueId> for_number(const Node& node, const Tensor& constant) {
     const auto* elemwise = ops::as<ops::Elemwise>(*node.op);
-    if (elemwise == nullptr || elemwise->mode == Pointwise::kPow || !constant.shape.empty() ||
+    if (elemwise == nullptr || constant.size() != 1 || constant.shape.size() > 1 ||
         is_complex(constant.dtype))
+      return std::nullopt;
+    using enum Pointwise;
+    // These have quicker code for a constant.
+    if (elemwise->mode == kPow || elemwise->mode == kFloorDiv || elemwise->mode == kMod)
       return std::nullopt;
     const double number = constant.as(DType::kFloat64).elements<double>()[0];
     if (!(std::abs(number) < 0x1p40) || number != std::floor(number)) return std::nullopt;
@@ -124,7 +126,8 @@ class SizeFinder {
         ValueId value =
             add(ops::Elemwise{Pointwise::kSub}, {size_from(found->second), integer(less)});
         if (number < 0) value = add(ops::Elemwise{Pointwise::kNeg}, {value});
-        return add(ops::TypeCvt{constant.dtype}, {add(ops::RemoveAxis{{0}}, {value})});
+        if (constant.shape.empty()) value = add(ops::RemoveAxis{{0}}, {value});
+        return add(ops::TypeCvt{constant.dtype}, {value});
       }
     }
     return std::nullopt;

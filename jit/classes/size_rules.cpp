@@ -38,7 +38,7 @@ bool SizeRules::opens(int64_t size) const {
   return !keeps_round || zeros < 5 || size >> zeros > 7;
 }
 
-// An octave at first. A plan takes the memory of its largest sizes, so later classes are narrower.
+// An octave at first. Longer work gains more from a plan that fits, so later classes are narrower.
 SizeRange SizeRules::range_of(int64_t size) const {
   int64_t width = octave_of(size);
   if (size < kFewRows) width = std::min<int64_t>(width, 4);

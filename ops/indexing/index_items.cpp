@@ -67,13 +67,18 @@ ValueId add_through_slab(Graph& graph, const Node& node, const std::vector<Value
 
 }  // namespace
 
-bool holds_index_item(const Op& op, size_t input) {
+const SliceItem* item_of_input(const Op& op, size_t input) {
   auto [items, next] = slicing_of(op);
   for (const SliceItem& item : items) {
-    if (item.has_index && next == input) return true;
+    if (input >= next && input < next + value_count(item)) return &item;
     next += value_count(item);
   }
-  return false;
+  return nullptr;
+}
+
+bool holds_index_item(const Op& op, size_t input) {
+  const SliceItem* item = item_of_input(op, input);
+  return item != nullptr && item->has_index;
 }
 
 std::optional<Graph> with_index_items_as_data(const Graph& graph,

@@ -96,6 +96,7 @@ FUNCTIONS = {
     "statistics": lambda x: (x - x.mean(0)) / x.std() + x.var(0, ddof=1),
     "stencil": stencil,
     "joins": lambda x: np.concatenate([x, x[::-1], x[:1]]).ravel(),
+    "ends": lambda x: x[-10:] * x[:10] + (x[30:] * x[:-30]).mean(),
     "steps": lambda x: x[::3].sum(0) + x[1::2].max(0),
     "lines": lambda x: np.cumsum(np.sort(x, axis=0), axis=0)[x.argmax(0)],
     "windows": lambda x: np.convolve(x[:, 0], x[0, :5], "same"),
@@ -183,6 +184,17 @@ def test_long_work_has_narrower_classes(equation):
         )
         operands = guarded_values(rng, shapes)
         np.testing.assert_allclose(einjit.einsum(equation, *operands), np.dot(*operands), atol=1e-4)
+
+
+def test_a_large_workspace_is_for_the_sizes_of_the_call():
+    def centred(x):
+        sums = x.cumsum(0)
+        return (sums - sums.mean()).max()
+
+    peaks = [einjit.explain(einjit.jit(centred), (n, n, 64)).peak_bytes for n in (257, 511)]
+    assert 257**2 * 256 <= peaks[0] < 1.1 * 257**2 * 256 and peaks[1] > 3 * peaks[0]
+    x = np.random.default_rng(0).standard_normal((257, 257, 64))
+    np.testing.assert_allclose(einjit.jit(centred)(x), centred(x))
 
 
 def test_explain_tells_the_sizes_of_the_call():
