@@ -35,7 +35,7 @@ double points_of(const Statement& statement) {
 bool SizeRules::opens(int64_t size) const {
   if (size < least_open || size > kLargestOpen) return false;
   const int zeros = std::countr_zero(static_cast<uint64_t>(size));
-  return !keeps_round || zeros < 5 || size >> zeros > 7;
+  return !keeps_round || size >> zeros > (size < 256 ? 1 : 7);
 }
 
 // An octave at first. Longer work gains more from a plan that fits, so later classes are narrower.
