@@ -29,6 +29,7 @@ CompiledSequence::CompiledSequence(const Program& program, const Target& target)
     });
     steps_.push_back({kind, operands_.size(), likeness.buffers().size()});
     cached_bytes_ += kBytesPerStep;
+    bytes_per_size_ += static_cast<int64_t>(sizeof(Entry));
     operands_.insert(operands_.end(), likeness.buffers().begin(), likeness.buffers().end());
   }
   lay_out(program);
@@ -74,10 +75,14 @@ Sequence::Sequence(const CompiledSequence& compiled, const SizeValues& values)
     Workspace::Map own = compiled.workspace_.map(values);
     if (own.bytes < map_->bytes) map_ = std::make_shared<Workspace::Map>(std::move(own));
   }
-  offsets_ = map_->offsets.data();
   workspace_bytes_ = map_->bytes;
   runners_.reserve(compiled.kinds_.size());
   for (const CompiledStep& kind : compiled.kinds_) runners_.push_back(kind.runner_for(values));
+  steps_.reserve(compiled.steps_.size());
+  for (const auto& [kind, first, count, scratch_room] : compiled.steps_) {
+    steps_.push_back({runners_[kind].get(), std::span(compiled.operands_).subspan(first, count),
+                      map_->offsets[scratch_room]});
+  }
 }
 
 int64_t Sequence::peak_bytes() const {
@@ -90,18 +95,18 @@ int64_t Sequence::peak_bytes() const {
 
 void Sequence::run(char** buffers, char* workspace, Turn turn) const {
   place_temporaries(buffers, workspace);
-  for (size_t i = 0; i < compiled_->steps_.size(); ++i) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
     if (compiled_->is_long_) check_interrupt();
     run_step(i, buffers, workspace, turn);
   }
 }
 
 void Sequence::run_step(size_t index, char* const* buffers, char* workspace, Turn turn) const {
-  const auto& [kind, first, count, scratch_room] = compiled_->steps_[index];
-  PointerArray pointers(count);
+  const auto& [runner, operands, scratch_offset] = steps_[index];
+  PointerArray pointers(operands.size());
   char** own = pointers.data();
-  for (size_t i = 0; i < count; ++i) own[i] = buffers[compiled_->operands_[first + i]];
-  runners_[kind]->run(own, workspace + offsets_[scratch_room], turn);
+  for (const int operand : operands) *own++ = buffers[operand];
+  runner->run(pointers.data(), workspace + scratch_offset, turn);
 }
 
 }  // namespace einjit::jit

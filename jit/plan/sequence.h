@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "jit/plan/compiled_step.h"
@@ -54,22 +55,29 @@ class Sequence {
   // Points the temporaries' entries of `buffers` into the workspace.
   void place_temporaries(char** buffers, char* workspace) const {
     for (const auto& [buffer, room] : compiled_->temporaries_)
-      buffers[buffer] = workspace + offsets_[room];
+      buffers[buffer] = workspace + map_->offsets[room];
   }
   void run_step(size_t index, char* const* buffers, char* workspace, Turn turn) const;
   void run(char** buffers, char* workspace, Turn turn) const;
 
-  const Runner& step(size_t index) const { return *runners_[compiled_->steps_[index].kind]; }
+  const Runner& step(size_t index) const { return *steps_[index].runner; }
   // At most the compiled sequence's.
   int64_t workspace_bytes() const { return workspace_bytes_; }
   // The workspace, and the most that a step takes beside it.
   int64_t peak_bytes() const;
 
  private:
+  // All that running it takes, in one place: a tiny call feels each load.
+  struct ReadyStep {
+    const Runner* runner = nullptr;
+    std::span<const int> operands;
+    int64_t scratch_offset = 0;
+  };
+
   const CompiledSequence* compiled_;
+  std::vector<ReadyStep> steps_;
   std::vector<RunnerPtr> runners_;  // Of each kind of step.
   std::shared_ptr<const Workspace::Map> map_;
-  const int64_t* offsets_ = nullptr;  // The map's, one load nearer.
   int64_t workspace_bytes_ = 0;
 };
 
