@@ -43,7 +43,10 @@ PlanPtr plan_of_class(const GraphPtr& graph, const PlanRequest& request) {
   }
   SizeRules rules;
   if (request.varying_axes)
-    rules = {.least_open = 4, .keeps_round = false, .narrows_long_work = false};
+    rules = {.least_open = 4,
+             .keeps_round = false,
+             .least_in_half_octaves = 128,
+             .narrows_long_work = false};
   // Among many axes, few vary, and open strides would take the registers.
   if (!graph->equation.empty()) rules.most_variables = 3;
   return shared_plan(graph, request, rules, target);

@@ -42,7 +42,8 @@ bool SizeRules::opens(int64_t size) const {
 SizeRange SizeRules::range_of(int64_t size) const {
   int64_t width = octave_of(size);
   if (size < kFewRows) width = std::min<int64_t>(width, 4);
-  for (const int64_t bound : {512, 2048, 8192}) width /= size >= bound ? 2 : 1;
+  for (const int64_t bound : {least_in_half_octaves, int64_t{2048}, int64_t{8192}})
+    width /= size >= bound ? 2 : 1;
   const int64_t least = size / width * width;
   return {std::max(least, least_open), least + width - 1};
 }

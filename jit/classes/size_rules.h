@@ -12,6 +12,7 @@ struct SizeRules {
   // Widths, heads and the like are round numbers, and there are only a few to each octave.
   bool keeps_round = true;
   int most_variables = 16;  // The largest extents are preferred.
+  int64_t least_in_half_octaves = 512;
   // Long work can lose much to a plan for the wrong sizes, and hardly feels the planning.
   bool narrows_long_work = true;
 

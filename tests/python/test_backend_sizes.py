@@ -37,9 +37,9 @@ def image():
 # Each has its input's shape at a length, and lengths of one class.
 MODELS = {
     "attention": (Block, lambda n: (2, n, 32), [*range(65, 82), 127, 64]),
-    "long attention": (Block, lambda n: (5, n, 32), [300, 256, 257, 337, 511]),
+    "long attention": (Block, lambda n: (5, n, 32), [300, 256, 257, 337, 383]),
     "longer attention": (Block, lambda n: (1, n, 32), [1100, 1024, 1535, 1297]),
-    "speech": (speech, lambda n: (1, 2, n), [*range(300, 322), 256, 511]),
+    "speech": (speech, lambda n: (1, 2, n), [*range(300, 322), 256, 383]),
     "image": (image, lambda n: (1, 3, n, 190 - n), [*range(65, 74), 126, 64]),
 }
 
