@@ -22,7 +22,7 @@ def generate(name: str, model: Any, tokenizer: Any, options: argparse.Namespace)
             min_new_tokens=options.tokens,
             max_new_tokens=options.tokens,
             do_sample=False,
-            cache_implementation="static",  # Its size is fixed, so one plan serves every token.
+            cache_implementation="static",  # It is written in place, and never copied.
             pad_token_id=tokenizer.eos_token_id,
         )
         seconds.append(time.perf_counter() - start)
