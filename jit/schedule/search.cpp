@@ -52,6 +52,19 @@ double least_on_threads(const Task& task, const Candidate& candidate, const Reso
   return candidate.least / task.target->threads_worth(candidate.least, resources.threads);
 }
 
+// Double precision is never widened, so many tiles' sums are added in shares, as threads would.
+void split_for_accuracy(const Task& task, Schedule& schedule) {
+  constexpr int64_t kShares = 8;
+  constexpr double kFewResults = 64;
+  if (task.fold != Fold::kSum || real_of(task.dtype()) != DType::kFloat64 || schedule.splits > 1 ||
+      schedule.inner_tile_loops > 0 || task.size(task.kept()) > kFewResults)
+    return;
+  int64_t tiles = 1;
+  for_each_axis(task.folded,
+                [&](int axis) { tiles *= ceil_div(task.extents[axis], schedule.tile[axis]); });
+  if (tiles >= 4 * kShares) schedule.splits = kShares;
+}
+
 }  // namespace
 
 std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effort& effort,
@@ -87,6 +100,7 @@ std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effo
   ensure(!found.empty(), "no schedule for a statement");
   std::ranges::stable_sort(found, {}, &Schedule::cycles);
   found.resize(std::min<size_t>(found.size(), wanted));
+  if (task.is_open()) split_for_accuracy(task, found.front());
   return found;
 }
 

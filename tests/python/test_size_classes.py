@@ -197,6 +197,16 @@ def test_a_large_workspace_is_for_the_sizes_of_the_call():
     np.testing.assert_allclose(einjit.jit(centred)(x), centred(x))
 
 
+def test_a_long_open_sum_is_accurate_on_one_thread():
+    value, threads = 1 + 8196 * np.finfo(float).eps, einjit.get_num_threads()
+    einjit.set_num_threads(1)
+    try:
+        total = einjit.einsum("i->", np.broadcast_to(value, 10**6))
+    finally:
+        einjit.set_num_threads(threads)
+    assert abs(total / 10**6 - value) < 1.5e-15
+
+
 def test_explain_tells_the_sizes_of_the_call():
     for length in 65, 100, 127:
         plan = einjit.explain("nd,md->nm", (length, 32), (length, 32))
