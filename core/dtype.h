@@ -14,6 +14,7 @@ constexpr int64_t item_size(DType dtype) {
   return kSizes[static_cast<int>(dtype)];
 }
 constexpr bool is_integer(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUInt64; }
+constexpr bool is_byte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
 constexpr bool is_half(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
 }

@@ -8,6 +8,7 @@
 #include "jit/ir/work.h"
 #include "jit/loops/slicer.h"
 #include "jit/lower/lower_graph.h"
+#include "jit/lower/narrow_products.h"
 #include "jit/order/order.h"
 #include "jit/plan/class_plan.h"
 #include "jit/runtime/stopwatch.h"
@@ -70,6 +71,11 @@ CompiledPtr run_passes(const Graph& graph, const PlanRequest& request, const Tar
   order_contractions(program, request, target.costs, choices);
   trace("ordering", program);
   if (review) review(program);
+  if (optimises && !request.memory_limit) {
+    // A size that the caller says will vary, as attention's does, stays open.
+    if (!request.varying_axes) fix_narrow_depths(program, target);
+    multiply_bytes(program, target);
+  }
   if (optimises && !request.path) {
     split_long_folds(program, target.l2_bytes);
     if (!request.memory_limit) share_scatters(program);

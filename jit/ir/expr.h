@@ -47,6 +47,12 @@ struct Expr {
   int load(int operand, DType dtype) {
     return add({.dtype = dtype, .args = {operand, -1, -1, -1}});
   }
+  // It wraps into an integer type.
+  int integer(int64_t value, DType dtype) {
+    return add({.kind = ExprNode::Kind::kConstant,
+                .dtype = dtype,
+                .bits = converted(&value, DType::kInt64, dtype)});
+  }
   int cast(int value, DType dtype) {
     return add({.kind = ExprNode::Kind::kCast, .dtype = dtype, .args = {value, -1, -1, -1}});
   }
@@ -71,6 +77,15 @@ struct Expr {
   bool is_load() const { return nodes.size() == 1 && nodes[0].kind == ExprNode::Kind::kLoad; }
   bool operator==(const Expr&) const = default;
 };
+
+// Operand 0 in int32, moved by 128 into the range of the other type of byte.
+inline Expr flipped_byte(DType dtype) {
+  Expr expr;
+  const int byte = expr.load(0, DType::kInt32);
+  expr.apply(Pointwise::kAdd, DType::kInt32, byte,
+             expr.integer(dtype == DType::kInt8 ? 128 : -128, DType::kInt32));
+  return expr;
+}
 
 // How values combine along the axes that an output lacks.
 enum class Fold : uint8_t { kSum, kProduct, kMax, kMin };

@@ -124,11 +124,21 @@ int FormulaBuilder::apply(Pointwise mode, DType dtype, int a, int b) {
       {.kind = ExprNode::Kind::kApply, .dtype = dtype, .mode = mode, .args = {a, b, -1, -1}});
 }
 
-int FormulaBuilder::append(const Formula& formula) {
+int FormulaBuilder::integer(int64_t value, DType dtype) {
+  Expr constant;
+  return intern(constant.nodes[constant.integer(value, dtype)]);
+}
+
+int FormulaBuilder::append(const Formula& formula, int folded) {
   std::vector<int> numbers;
   for (const ExprNode& node : formula.expr.nodes) {
-    const bool loads = node.kind == ExprNode::Kind::kLoad;
-    numbers.push_back(loads ? load(formula.inputs[node.args[0]], node.dtype) : add(node, numbers));
+    if (node.kind != ExprNode::Kind::kLoad) {
+      numbers.push_back(add(node, numbers));
+    } else if (node.args[0] == std::ssize(formula.inputs)) {
+      numbers.push_back(cast(folded, node.dtype));
+    } else {
+      numbers.push_back(load(formula.inputs[node.args[0]], node.dtype));
+    }
   }
   return numbers.back();
 }

@@ -28,8 +28,9 @@ class FormulaBuilder {
   int add(ExprNode node, const std::vector<int>& numbers);
   int apply(Pointwise mode, DType dtype, int a, int b);
 
-  // All of a formula that has no folded value.
-  int append(const Formula& formula);
+  int integer(int64_t value, DType dtype);
+  // All of a formula. `folded` stands for its folded value, if it has one.
+  int append(const Formula& formula, int folded = -1);
 
   // The nodes that `root` needs, in an order that keeps few values alive.
   Formula finish(int root) const;

@@ -49,11 +49,11 @@ void Likeness::add_formula(const Formula& formula) {
 }
 
 void Likeness::add_schedule(const Schedule& schedule) {
-  const auto& [vector_axis, packed, staged, widened, onednn, spills, brief, looks_ahead,
+  const auto& [vector_axis, packed, staged, widened, onednn, in_words, spills, brief, looks_ahead,
                kernel_order, tile_order, inner_tile_loops, tile, threads, parts, splits, cycles] =
       schedule;
-  add(vector_axis + 1, packed, staged, widened, onednn, spills, brief, looks_ahead, kernel_order,
-      tile_order, inner_tile_loops, tile, threads, parts, splits, cycles);
+  add(vector_axis + 1, packed, staged, widened, onednn, in_words, spills, brief, looks_ahead,
+      kernel_order, tile_order, inner_tile_loops, tile, threads, parts, splits, cycles);
 }
 
 Likeness& Likeness::add_statement(const Statement& statement) {

@@ -36,6 +36,7 @@ struct Schedule {
   bool staged = false;  // Whether `compute` writes to scratch memory.
   bool widened = false;
   bool onednn = false;
+  bool in_words = false;     // Whether the axes are those of the task in words.
   bool spills = false;       // Whether scratch memory may outgrow the second-level cache.
   bool brief = false;        // So short that generating its code would be felt beside running it.
   bool looks_ahead = false;  // Whether `compute` fetches the next tile from memory.

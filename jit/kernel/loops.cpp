@@ -74,9 +74,28 @@ std::vector<NestLoop> merged_loops(const Nest& nest, int hinted_axis) {
   return loops;
 }
 
+Nest in_elements(Nest nest) {
+  const Dot dot = std::exchange(nest.dot, std::nullopt).value();
+  const bool of_bytes = is_integer(dot.left);
+  nest.extents.push_back(dot.terms());
+  nest.output.strides.push_back(0);
+  for (Operand& input : nest.inputs) {
+    input.dtype = of_bytes ? DType::kUInt8 : dot.left;
+    input.strides.push_back(item_size(input.dtype));
+  }
+  if (!of_bytes) return nest;
+  Expr& body = nest.body;
+  const ExprNode product = body.nodes.back();
+  body.nodes.pop_back();
+  const int left = body.cast(body.cast(product.args[0], dot.left), dot.sum());
+  body.apply(Pointwise::kMul, dot.sum(), left,
+             body.cast(body.cast(product.args[1], dot.right), dot.sum()));
+  return nest;
+}
+
 std::optional<std::pair<int, int>> factors_of(const Nest& nest) {
   const ExprNode& root = nest.body.nodes.back();
-  if (nest.fold != Fold::kSum || root.kind != ExprNode::Kind::kApply ||
+  if (nest.dot || nest.fold != Fold::kSum || root.kind != ExprNode::Kind::kApply ||
       root.mode != Pointwise::kMul) {
     return std::nullopt;
   }

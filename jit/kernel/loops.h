@@ -50,6 +50,9 @@ NestLoop take_best_loop(std::vector<NestLoop>& loops, size_t operands, const Sco
   return taken;
 }
 
+// A nest with a dot, as one without: the elements of a word are along a new last axis.
+Nest in_elements(Nest nest);
+
 // For a nest that sums the product of two loads, the operands that they read.
 std::optional<std::pair<int, int>> factors_of(const Nest& nest);
 

@@ -2,10 +2,12 @@
 
 #include <bit>
 #include <cstdlib>
+#include <optional>
 #include <vector>
 
 #include "core/layout.h"
 #include "jit/ir/expr.h"
+#include "jit/target/target.h"
 
 namespace einjit::jit {
 
@@ -41,6 +43,7 @@ struct Operand {
   std::vector<Lookup> lookups;
   AxisSet looked_up = 0;  // The axes that move its tables.
   AxisSet open_strides = 0;
+  bool starts_at_zero = false;  // Of an index operand: in every call.
 
   // Whether its strides alone lead to its elements, as the machine holds them.
   bool is_plain() const { return !swapped && !is_index && lookups.empty(); }
@@ -59,6 +62,21 @@ struct Operand {
     return std::abs(strides[axis]) + (has(looked_up, axis) ? kAnywhere : 0);
   }
   bool operator==(const Operand&) const = default;
+};
+
+// A product of two 4-byte words, each of which holds several narrow elements: the sum of the
+// products of those in the same place. The types are both bfloat16, or each int8 or uint8.
+struct Dot {
+  DType left = DType::kInt8;
+  DType right = DType::kInt8;
+
+  int64_t terms() const { return 4 / item_size(left); }
+  DType sum() const { return left == DType::kBFloat16 ? DType::kFloat32 : DType::kInt32; }
+  // No processor multiplies two bytes of one signedness.
+  bool is_instruction_of(const Target& target) const {
+    return target.generates_dots_of(left) && (left == DType::kBFloat16 || left != right);
+  }
+  bool operator==(const Dot&) const = default;
 };
 
 // What one kernel computes, on one thread: output = fold of body(inputs), over the axes that
@@ -82,6 +100,9 @@ struct Nest {
   // dtype, in native byte order, and if it has look-ups it is aligned.
   bool may_accumulate = false;
   AxisSet open_extents = 0;
+  // What the body's last product means instead. The fold is then a sum, and the inputs are words
+  // of its type, which the body only loads, or combines with constants byte by byte.
+  std::optional<Dot> dot;
 
   int rank() const { return static_cast<int>(extents.size()); }
   // The inputs, and then the output.
@@ -107,6 +128,9 @@ struct Tiling {
   // this many cache lines from each.
   int lookahead_entries = 0;
   int lookahead_lines = 1;
+  // Short axes along which the points are variants of the same loads, and so follow each other.
+  AxisSet variants = 0;
+  bool has_dot_instruction = false;
   bool stream_output = false;  // Store whole aligned vectors around the cache.
 
   bool operator==(const Tiling&) const = default;

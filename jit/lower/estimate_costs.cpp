@@ -35,13 +35,16 @@ std::vector<int> find_sinks(const TermGraph& graph) {
 
 TermCost leaf_cost(const TermGraph& graph, const Term& term) {
   if (term.kind == Term::Kind::kScalar) return {.generated = true};
+  const DType held_as =
+      term.kind == Term::Kind::kBuffer ? graph.buffers[term.buffer].layout.dtype : term.dtype;
   const bool is_small_constant = term.kind == Term::Kind::kBuffer && term.shape.size() == 1 &&
                                  graph.buffers[term.buffer].role == Buffer::Role::kConstant;
   const bool folds = term.kind == Term::Kind::kFold;
   return {.per_element = kLoadWeight,
           .fold_operations = folds ? term.fold_operations() : 0,
           .generated = is_small_constant,
-          .reads_fold = folds};
+          .reads_fold = folds,
+          .source_bytes = volume(term.shape) * static_cast<double>(item_size(held_as))};
 }
 
 // Whole rows come as fast as any load, and single elements do not.
@@ -74,9 +77,11 @@ std::vector<TermCost> estimate_costs(const TermGraph& graph, const Costs& costs)
       const TermCost& part = estimates[operand.buffer];
       const double part_size = volume(graph.terms[operand.buffer].shape);
       const bool is_costly = part.follows_fold() || part.per_element >= costs.transcendental_weight;
-      const bool is_stored =
-          !part.generated && (part_size < size || (is_costly && sinks[operand.buffer] == kShared));
-      cost.reads_fold |= part.reads_fold;
+      const bool is_quantised = graph.quantises(graph.terms[operand.buffer]);
+      const bool is_stored = !part.generated && (is_quantised || part_size < size ||
+                                                 (is_costly && sinks[operand.buffer] == kShared));
+      cost.reads_fold |= part.reads_fold && !is_quantised;
+      cost.source_bytes = std::max(cost.source_bytes, part.source_bytes);
       cost.per_element += is_stored ? kLoadWeight : part.per_element;
       if (!is_stored && part_size == size)
         cost.fold_operations = std::max(cost.fold_operations, part.fold_operations);

@@ -102,9 +102,7 @@ class Placer {
   }
 
   int add_temporary(const Term& term) {
-    // What is updated keeps its half type, so that it can share the memory of an input or a result.
-    const DType dtype = term.overlapping ? term.moved_half.value_or(term.dtype) : term.dtype;
-    graph_.buffers.push_back({.layout = {.dtype = dtype, .shape = term.shape}});
+    graph_.buffers.push_back({.layout = {.dtype = term.narrow_dtype(), .shape = term.shape}});
     return static_cast<int>(graph_.buffers.size()) - 1;
   }
 
@@ -193,7 +191,8 @@ class Placer {
       return false;
     if (term.stored && fusion_ == Fusion::kNone)
       return is_single && first.is_whole_result() && covers_result(first);
-    if (term.is_pointwise()) return fusion_ == Fusion::kNone || is_worth_repeating(id, demands);
+    if (term.is_pointwise())
+      return fusion_ == Fusion::kNone || term.is_field || is_worth_repeating(id, demands);
     if (!is_single) return false;
     return first.is_whole_factor() ? may_join(term, first)
                                    : !drafts_[first.draft].folds() && covers_result(first);
@@ -214,7 +213,7 @@ class Placer {
     const Term& term = graph_.terms[id];
     const TermCost& cost = estimates_[id];
     if (cost.is_random && repeats > kMaxRedraws) return false;
-    if (term.kind == Term::Kind::kApply) {
+    if (term.kind == Term::Kind::kApply && !term.is_field) {
       // A mask is stored at its root or not at all, since its parts are wide integers.
       const double operations = cost.generated && !cost.is_random ? cost.per_element : 1;
       const double weight = flops_per_operation(term.dtype);
@@ -257,9 +256,23 @@ class Placer {
     return uses >= costs_.stored_factor_uses && formula_of(demand).points() >= 16 * 1024;
   }
 
+  // Dot products take their narrow factors from memory. Narrower weights are still not stored.
+  bool is_narrow_factor(int id, const Demand& demand) {
+    const Term& term = graph_.terms[id];
+    const StatementDraft& draft = drafts_[demand.draft];
+    const double bytes = volume(term.shape) * static_cast<double>(item_size(term.narrow_dtype()));
+    return (graph_.quantises(term) ||
+            (term.rounding == DType::kBFloat16 && demand.is_whole_factor())) &&
+           demand.formula != StatementDraft::kResult && bytes <= estimates_[id].source_bytes &&
+           draft.points >= costs_.narrow_factor_uses * formula_of(demand).points();
+  }
+
   bool is_worth_repeating(int id, const std::vector<Demand>& demands) {
     const TermCost& cost = estimates_[id];
     if (cost.follows_fold()) return demands.size() == 1 && covers_result(demands.front());
+    if (std::ranges::any_of(demands,
+                            [&](const Demand& each) { return is_narrow_factor(id, each); }))
+      return false;
     const Term& term = graph_.terms[id];
     const bool converts_a_load = term.kind == Term::Kind::kCast && cost.per_element <= kLoadWeight;
     const bool is_hidden = demands.size() == 1 &&
@@ -399,7 +412,7 @@ class Placer {
     // Beside a draw, the arithmetic on its counter is not felt.
     const double operations =
         term.mode == Pointwise::kRandomBits ? weight_of(term.mode, costs_) : 1;
-    if (term.kind == Term::Kind::kApply)
+    if (term.kind == Term::Kind::kApply && !term.is_field)
       work.spend(operations * flops, operations * flops / repeats);
     if (term.kind == Term::Kind::kFold) return expand_fold(term, demand);
     if (term.kind == Term::Kind::kPieces) return expand_pieces(term, demand);

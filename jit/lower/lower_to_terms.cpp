@@ -7,6 +7,7 @@
 #include "core/interrupt.h"
 #include "jit/ir/indexing.h"
 #include "jit/lower/arithmetic.h"
+#include "jit/lower/fields.h"
 #include "jit/lower/index_arrays.h"
 #include "jit/lower/lines.h"
 #include "jit/lower/needs.h"
@@ -379,6 +380,9 @@ class Lowering {
       if (part.shape.empty()) part.shape = {1};
       add_to_start(places.emplace_back(identity_access(0, part.shape)), axis, offset);
       offset += part.shape[axis];
+    }
+    if (request_.gopt_level >= 2) {
+      if (const auto fields = join_fields(terms_, parts, axis, info.shape)) return *fields;
     }
     return terms_.assemble(info.shape, parts, std::move(places));
   }

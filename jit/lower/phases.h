@@ -24,6 +24,8 @@ struct TermCost {
   bool is_random = false;   // Generated, and from random bits.
   bool reads_fold = false;  // Stored or not.
 
+  double source_bytes = 0;  // Of the largest buffer or fold that it is computed from.
+
   bool follows_fold() const { return fold_operations > 0; }
 };
 std::vector<TermCost> estimate_costs(const TermGraph& graph, const Costs& costs);

@@ -187,7 +187,8 @@ bool TermGraph::holds_only(const Term& term, DType half) const {
 
 // Adds a term whose elements are among its operands'.
 Value TermGraph::add_move(Term term) {
-  const std::optional<DType> half = half_of(terms[term.operands[0].buffer]);
+  std::optional<DType> half;
+  for (const Access& operand : term.operands) half = half ? half : half_of(terms[operand.buffer]);
   const auto fits = [&](const Access& operand) { return holds_only(terms[operand.buffer], *half); };
   if (half && !term.accumulates && std::ranges::all_of(term.operands, fits)) term.moved_half = half;
   term.lacks_minus_zero =
@@ -343,7 +344,7 @@ Value TermGraph::assemble(Sizes shape, const std::vector<Value>& parts,
     term.pieces.push_back({parts[i].shape, std::move(places[i])});
   }
   if (term.pieces.size() == 1) return {std::move(term.shape), std::move(term.operands[0])};
-  return add(std::move(term));
+  return add_move(std::move(term));
 }
 
 Value TermGraph::overwrite(const Value& base, const Value& update, Access place,

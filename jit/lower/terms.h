@@ -39,6 +39,7 @@ struct Term {
   DType dtype = DType::kFloat32;  // Never a half type.
   Sizes shape;
   std::vector<Access> operands;  // Of earlier terms.
+  bool is_field = false;         // Work on one of the fields that share an integer: never stored.
   bool stored = false;           // Op by op, it is a statement of its own.
 
   double held_bytes = 0;  // Of the stored terms that it is computed from.
@@ -63,6 +64,8 @@ struct Term {
 
   bool is_pointwise() const { return kind == Kind::kCast || kind == Kind::kApply; }
   bool is_gather() const { return kind == Kind::kCast && !operands[0].lookups.empty(); }
+  // The type that holds its values in the least memory.
+  DType narrow_dtype() const { return rounding.value_or(moved_half.value_or(dtype)); }
   bool is_zero() const { return kind == Kind::kScalar && bits == ScalarBits{}; }
   double bytes() const;
   double fold_operations() const;
@@ -85,6 +88,11 @@ class TermGraph {
 
   const Term& term_of(const Value& value) const { return terms[value.index.buffer]; }
 
+  // Whether it turns floats into integers of one byte.
+  bool quantises(const Term& term) const {
+    return term.kind == Term::Kind::kCast && is_byte(term.dtype) &&
+           is_inexact(terms[term.operands[0].buffer].dtype);
+  }
   void mark_stored(const Value& value);
   // Whether a new term may read this one's operands in its place. That keeps them alive for longer,
   // unless nothing has been stored since.

@@ -20,8 +20,8 @@ constexpr int64_t kLargestMatrix = std::numeric_limits<int32_t>::max();
 bool is_native(DType dtype, const Target& target) {
   if (dtype == DType::kFloat32) return true;
   if (target.isa != Isa::kAvx512) return false;
-  return (dtype == DType::kBFloat16 && target.multiplies_bfloat16) ||
-         (dtype == DType::kFloat16 && target.multiplies_float16);
+  return (dtype == DType::kBFloat16 && target.multipliers.bfloat16) ||
+         (dtype == DType::kFloat16 && target.multipliers.float16);
 }
 
 bool has_matmul_types(const Nest& nest, const Operand& left, const Operand& right,

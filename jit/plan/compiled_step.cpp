@@ -7,6 +7,7 @@
 #include "jit/plan/line_runner.h"
 #include "jit/runtime/buffer_pool.h"
 #include "jit/schedule/line_schedule.h"
+#include "jit/schedule/words.h"
 
 namespace einjit::jit {
 namespace {
@@ -52,8 +53,9 @@ CompiledStep compile_step(const Program& excerpt, const Target& target) {
     return compile_loop(*loop, excerpt.buffers, target);
   if (const auto* statement = std::get_if<Statement>(&step);
       statement != nullptr && !statement->line) {
-    return compile_statement(make_task(*statement, excerpt.buffers, target),
-                             statement->schedule.value());
+    const Schedule& schedule = statement->schedule.value();
+    const Task task = make_task(*statement, excerpt.buffers, target);
+    return compile_statement(schedule.in_words ? in_words(task).value() : task, schedule);
   }
   if (!has_open_sizes(excerpt)) return CompiledStep::of(routine_runner(excerpt, target, false));
   // Routines take their sizes as arguments already, so they are simply set up for each call's.

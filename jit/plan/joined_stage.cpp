@@ -13,30 +13,33 @@ constexpr double kMostEpilogueOperations = 12;
 // More would leave no registers for the loops' counters.
 constexpr size_t kMostJoinedOperands = 8;
 
+DType lane_of(DType sum) { return sum == DType::kInt32 ? DType::kFloat32 : sum; }
+
 bool may_join(const Task& task, const Schedule& schedule, const Stage& compute,
               const Stage& finish) {
   const int axis = schedule.vector_axis;
   const auto has_whole_vectors = [&](const Source& source) {
-    return source.is_plain() && source.dtype == task.dtype() &&
+    return source.is_plain() && !is_complex(source.dtype) &&
+           item_size(source.dtype) <= item_size(task.dtype()) &&
            (source.strides[axis] == 0 || source.strides[axis] == item_size(source.dtype));
   };
   const std::vector<Operand> inputs(finish.operands.begin(), finish.operands.end() - 1);
   return std::ranges::all_of(compute.operands, has_whole_vectors) &&
          std::ranges::all_of(finish.operands, has_whole_vectors) &&
          compute.operands.size() + finish.operands.size() <= kMostJoinedOperands + 1 &&
-         finish.body.dtype() == task.dtype() &&
          operations_of(finish.body) <= kMostEpilogueOperations &&
-         lane_type(finish.body, inputs, task.output, true) == task.dtype();
+         lane_type(finish.body, inputs, task.output, true) == lane_of(task.dtype());
 }
 
 }  // namespace
 
 std::optional<JoinedStage> JoinedStage::of(const Task& task, const Schedule& schedule,
                                            const Staging& staging, bool continues) {
-  const bool is_real = task.dtype() == DType::kFloat32 || task.dtype() == DType::kFloat64;
-  if (!is_real || !task.is_sum_of_products() || !task.is_generated() || !schedule.staged ||
-      schedule.widened || schedule.onednn || schedule.splits > 1 || schedule.vector_axis < 0 ||
-      has(task.folded, schedule.vector_axis) || task.output.traits.bypasses_cache)
+  const DType lane = lane_of(task.dtype());
+  if ((lane != DType::kFloat32 && lane != DType::kFloat64) || !task.is_sum_of_products() ||
+      !task.is_generated() || !schedule.staged || schedule.widened || schedule.onednn ||
+      schedule.splits > 1 || schedule.vector_axis < 0 || has(task.folded, schedule.vector_axis) ||
+      task.output.traits.bypasses_cache)
     return std::nullopt;
   const Stage& finish = staging.stages.back();
   const Stage& compute = staging.stages[staging.stages.size() - 2];

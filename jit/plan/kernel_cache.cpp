@@ -35,7 +35,8 @@ std::string key_of(const Nest& nest, const Tiling& tiling, const Target& target,
   append_sizes(key, nest.extents, nest.open_extents);
   append(nest.fold, nest.may_accumulate, nest.inputs.size(), nest.body.nodes.size());
   const auto append_operand = [&](const Operand& operand) {
-    append(operand.dtype, operand.swapped, operand.is_index, operand.lookups.size());
+    append(operand.dtype, operand.swapped, operand.is_index, operand.starts_at_zero,
+           operand.lookups.size());
     append_sizes(key, operand.strides, operand.open_strides);
     for (const auto& [table, stride, is_open] : operand.lookups)
       append(table, is_open, is_open ? 0 : stride);
@@ -43,6 +44,8 @@ std::string key_of(const Nest& nest, const Tiling& tiling, const Target& target,
   for (const Operand& input : nest.inputs) append_operand(input);
   append_operand(nest.output);
   append_nodes(key, nest.body);
+  append(nest.dot.has_value(), tiling.has_dot_instruction, tiling.variants);
+  if (nest.dot) append(nest.dot->left, nest.dot->right);
   append_sizes(key, tiling.prefetch, tiling.open_prefetch);
   append(tiling.vector_axis, tiling.vector_bytes, tiling.unroll, tiling.partial_sums,
          tiling.interleave, tiling.lookahead_entries, tiling.lookahead_lines, tiling.stream_output,

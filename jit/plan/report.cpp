@@ -182,6 +182,8 @@ std::string describe_schedule(const Task& task, const Schedule& schedule, const 
   const char* form = axis >= 0 && nest.folds(axis) ? "dot " : "vector ";
   std::string text =
       schedule.onednn ? "matmul" : concat(axis < 0 ? "scalar " : form, joined(block, "x"));
+  if (task.dot)
+    text += concat(", words of ", name_of(task.dot->left), " by ", name_of(task.dot->right));
   for (size_t i = 0; i < task.factors.size(); ++i) {
     if (schedule.packed[i]) text += i == 0 ? ", left packed" : ", right packed";
   }

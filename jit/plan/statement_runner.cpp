@@ -109,6 +109,7 @@ class SplitRunner final : public Runner {
     shares.inputs[0].strides[axis] = partials.bytes;
     shares.expr.load(0, task.dtype());
     task.factors = {std::move(shares)};
+    task.dot.reset();
     simplify_axes(task);
     Effort effort(0);
     const Schedule adding = find_schedules(task, {.threads = schedule.threads}, effort).front();

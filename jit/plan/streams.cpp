@@ -23,6 +23,7 @@ Rows rows_of(const Nest& nest, const TiledNest& tiled, const Operand& matrix) {
     rows.bytes *= nest.extents[along];
   }
   for (; rows.axis >= 0 && nest.folds(rows.axis); --rows.axis) {
+    if (has(tiled.tiling.variants, rows.axis)) continue;
     if (matrix.strides[rows.axis] != rows.bytes) return {};
     rows.bytes *= nest.extents[rows.axis];
   }
@@ -46,6 +47,7 @@ void deal_out(Nest& nest, Tiling& tiling, int axis) {
   nest.extents.insert(nest.extents.begin() + axis, tiles);
   tiling.unroll.insert(tiling.unroll.begin() + axis, 1);
   if (tiling.vector_axis > axis) ++tiling.vector_axis;
+  tiling.variants += tiling.variants & ~(only(axis) - 1);
 }
 
 }  // namespace
@@ -53,8 +55,11 @@ void deal_out(Nest& nest, Tiling& tiling, int axis) {
 void spread_rows(StageNest& stage, TiledNest& tiled) {
   Nest& nest = stage.nest;
   Tiling& tiling = tiled.tiling;
+  const auto is_strided = [](const Operand& input) {
+    return input.is_plain() || input.starts_at_zero;
+  };
   if (tiling.vector_axis < 0 || !nest.folds(nest.rank() - 1) || tiling.prefetch.empty() ||
-      !nest.output.is_plain() || !std::ranges::all_of(nest.inputs, &Operand::is_plain))
+      !nest.output.is_plain() || !std::ranges::all_of(nest.inputs, is_strided))
     return;
   const Costs& costs = stage.target->costs;
   for (size_t input = 0; input < nest.inputs.size(); ++input) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "jit/kernel/loops.h"
 #include "jit/kernel/open_sizes.h"
 
 namespace einjit::jit {
@@ -35,6 +36,7 @@ class OpenPortableKernel final : public Kernel {
 }  // namespace
 
 KernelPtr compile_portable(const Nest& nest, const Tiling& tiling) {
+  if (nest.dot) return compile_portable(in_elements(nest), tiling);
   if (has_open_sizes(nest, tiling)) return std::make_shared<OpenPortableKernel>(nest, tiling);
   if (KernelPtr kernel = portable::compile_product(nest, tiling.vector_axis)) return kernel;
   return portable::compile_interpreted(nest);

@@ -14,6 +14,13 @@ enum class Isa : uint8_t { kPortable, kAvx2, kAvx512 };
 std::string_view name_of(Backend backend);
 std::string_view name_of(Isa isa);
 
+// The instructions that multiply narrow types, at the widest vectors.
+struct Multipliers {
+  bool bytes = false;     // VNNI.
+  bool bfloat16 = false;  // AVX512-BF16.
+  bool float16 = false;   // AVX512-FP16.
+};
+
 struct Cpu {
   std::string name;
   bool is_amd = false;
@@ -22,8 +29,7 @@ struct Cpu {
   int64_t l2_bytes = 0;             // Per core.
   int64_t l3_bytes = 0;
   int cores_per_l3 = 0;  // 0 where it is unknown.
-  bool multiplies_bfloat16 = false;
-  bool multiplies_float16 = false;
+  Multipliers multipliers;
 };
 const Cpu& cpu();
 

@@ -48,6 +48,17 @@ Isa widest_isa(unsigned last_leaf) {
   return wide ? Isa::kAvx512 : Isa::kAvx2;
 }
 
+Multipliers multipliers_of(Isa isa) {
+  constexpr unsigned kAvxVnni = 1U << 4;  // Not every compiler has a name for it.
+  if (isa == Isa::kPortable) return {};
+  const Leaf features = cpuid(7);
+  const Leaf more = features.eax >= 1 ? cpuid(7, 1) : Leaf();
+  if (isa == Isa::kAvx2) return {.bytes = has_all(more.eax, kAvxVnni)};
+  return {.bytes = has_all(features.ecx, bit_AVX512VNNI),
+          .bfloat16 = has_all(more.eax, bit_AVX512BF16),
+          .float16 = has_all(features.edx, bit_AVX512FP16)};
+}
+
 std::string brand_name() {
   const std::array leaves = {cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004), Leaf()};
   std::string name = reinterpret_cast<const char*>(leaves.data());
@@ -78,10 +89,7 @@ Cpu identify() {
   Cpu found{.name = brand_name(),
             .is_amd = vendor.ebx == signature_AMD_ebx,
             .widest_isa = widest_isa(vendor.eax)};
-  if (found.widest_isa == Isa::kAvx512) {
-    found.multiplies_bfloat16 = cpuid(7).eax >= 1 && has_all(cpuid(7, 1).eax, bit_AVX512BF16);
-    found.multiplies_float16 = has_all(cpuid(7).edx, bit_AVX512FP16);
-  }
+  found.multipliers = multipliers_of(found.widest_isa);
   if (found.is_amd && cpuid(0x80000000).eax >= kAmdCaches) read_cache_leaves(found, kAmdCaches);
   if (!found.is_amd && vendor.eax >= kIntelCaches) read_cache_leaves(found, kIntelCaches);
   return found;

@@ -90,9 +90,13 @@ Candidate cost_outline(const Task& task, Schedule outline, const Resources& reso
   schedule.looks_ahead = task.is_generated() && !schedule.onednn && cycles >= kBriefCycles &&
                          reuses_operands(task) && !resources.frugal;
   int factor = schedule.packed[0] ? 0 : 1;
+  AxisSet whole = 0;
   for (const Stage& stage : stages_of(task, schedule).stages) {
     effort.spend(kStageCycles);
     const StageNest nest = nest_of(task, schedule, stage, task.extents, false);
+    const AxisSet variants = variant_axes(nest.nest);
+    for (int axis = 0; variants != 0 && axis < task.rank(); ++axis)
+      whole |= nest.axis_of[axis] >= 0 && has(variants, nest.axis_of[axis]) ? only(axis) : 0;
     if (stage.role != Stage::Role::kCompute) {
       (stage.role == Stage::Role::kPack ? candidate.pack_cycles[factor++]
                                         : candidate.finish_cycles) = best_tiling(nest).cost.total();
@@ -110,6 +114,7 @@ Candidate cost_outline(const Task& task, Schedule outline, const Resources& reso
     schedule.onednn = schedule.onednn && has_onednn_form(nest.nest, *task.target);
   }
   keep_variants_together(task, candidate);
+  for_each_axis(whole, [&](int axis) { candidate.unit[axis] = task.extents[axis]; });
   if (resources.frugal && task.rank() > 0) fit_unit(task, resources, candidate);
   candidate.least = CacheModel(task, candidate, {}).least_cycles();
   return candidate;

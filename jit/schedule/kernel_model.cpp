@@ -48,6 +48,22 @@ double operations_of(const Expr& expr) {
   return operations;
 }
 
+AxisSet variant_axes(const Nest& nest) {
+  constexpr int64_t kMostFields = 8;
+  AxisSet numbering = 0;
+  AxisSet lacked = 0;
+  for (const Operand& input : nest.inputs) {
+    if (!is_integer(input.dtype) || !input.lookups.empty()) continue;
+    const AxisSet axes = input.axes();
+    const bool is_short = std::has_single_bit(axes) && (axes & nest.open_extents) == 0 &&
+                          nest.extents[std::countr_zero(axes)] <= kMostFields;
+    if (is_short) numbering |= axes;
+    if (!is_short && axes != 0 && !input.is_index) lacked |= ~axes;
+  }
+  return nest.output.lookups.empty() && std::has_single_bit(numbering & lacked) ? numbering & lacked
+                                                                                : 0;
+}
+
 struct KernelModel::Counts {
   double arithmetic = 0;
   double shuffles = 0;
@@ -67,6 +83,8 @@ KernelModel::KernelModel(const StageNest& stage, int vector_axis)
                         ? lane_type(nest_.body, nest_.inputs, nest_.output, accumulates())
                         : std::nullopt;
   if (lane) unit_ = stage.target->generated_unit();
+  if (lane && vector_axis >= 0) variants_ = variant_axes(nest_) & ~only(vector_axis);
+  has_dot_instruction_ = nest_.dot && nest_.dot->is_instruction_of(*stage.target);
   const int64_t item_bytes = item_size(lane.value_or(nest_.body.dtype()));
   if (vector_axis >= 0) {
     vector_bytes_ = unit_.bytes;
@@ -82,13 +100,16 @@ KernelModel::KernelModel(const StageNest& stage, int vector_axis)
     inputs_.push_back(stream_of(nest_.inputs[i], stage.traits[i], false));
   output_ = stream_of(nest_.output, stage.traits.back(), true);
   count_work();
+  unpacks_ = operations_ > 0 && is_inexact(nest_.body.dtype()) &&
+             std::ranges::any_of(nest_.body.nodes, is_integer, &ExprNode::dtype);
   const auto is_long = [](const Operand& input) {
     return is_integer(input.dtype) && item_size(input.dtype) == 8;
   };
-  may_select_ = operations_ > 0 ||
-                (lane && (!is_inexact(nest_.body.dtype()) ||
-                          std::any_of(nest_.inputs.begin(),
-                                      nest_.inputs.begin() + std::ssize(inputs_), is_long)));
+  may_select_ =
+      !nest_.dot && (operations_ > 0 ||
+                     (lane && (!is_inexact(nest_.body.dtype()) ||
+                               std::any_of(nest_.inputs.begin(),
+                                           nest_.inputs.begin() + std::ssize(inputs_), is_long))));
 }
 
 KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits traits,
@@ -111,7 +132,8 @@ KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits 
   });
   const int finest_fold = finest_axis(operand, folded_);
   stream.folds_across_lines = finest_fold >= 0 && operand.distance(finest_fold) >= kLineBytes;
-  if (operand.dtype != nest_.body.dtype())
+  if (splits_words() && !is_output) stream.conversions = is_byte(nest_.dot->left) ? 3 : 2;
+  if (operand.dtype != nest_.body.dtype() && !(operand.starts_at_zero && stream.axes == variants_))
     stream.conversions =
         stride == 0 ? costs_.broadcast_conversion_operations : costs_.vector_conversion_operations;
   if (stride == 0) {
@@ -119,6 +141,8 @@ KernelModel::Stream KernelModel::stream_of(const Operand& operand, BufferTraits 
     return stream;
   }
   const int64_t extent = nest_.extents[vector_axis_];
+  stream.is_narrow_panel = stream.conversions > 0 && finest_fold >= 0 &&
+                           operand.distance(finest_fold) == extent * stride;
   if (unit_.generated) stream.accesses = std::max(1, lanes_ * stream.item_bytes / vector_bytes_);
   // An access that straddles two cache lines counts twice.
   if (!aligned)
@@ -168,20 +192,30 @@ void KernelModel::count_work() {
   const std::vector<ExprNode>& nodes = nest_.body.nodes;
   // Generated code has no fused multiply-add of integers.
   product_ = accumulates() && nest_.fold == Fold::kSum &&
-             (is_inexact(nest_.body.dtype()) || !unit_.generated) &&
+             (is_inexact(nest_.body.dtype()) || nest_.dot || !unit_.generated) &&
              nodes.back().kind == ExprNode::Kind::kApply && nodes.back().mode == Pointwise::kMul;
   sums_per_point_ = product_ && is_complex(nest_.body.dtype()) ? 2 : 1;
   if (product_ && nodes.size() == 3) return;
   std::vector<AxisSet> axes(nodes.size(), 0);
+  std::vector<bool> is_choice(nodes.size());
   for (size_t i = 0; i + (product_ ? 1 : 0) < nodes.size(); ++i) {
     if (nodes[i].kind == ExprNode::Kind::kLoad) axes[i] = inputs_[nodes[i].args[0]].axes;
     for (int arg = 0; arg < nodes[i].arity(); ++arg) axes[i] |= axes[nodes[i].args[arg]];
     const double operations = operations_of(nest_.body, nodes[i], unit_.generated);
+    const ExprNode& node = nodes[i];
+    if (node.kind == ExprNode::Kind::kLoad) {
+      is_choice[i] = nest_.inputs[node.args[0]].starts_at_zero && axes[i] == variants_;
+    } else if (node.kind == ExprNode::Kind::kApply && node.mode == Pointwise::kWhere) {
+      is_choice[i] = is_choice[node.args[0]] && axes[node.args[0]] == variants_;
+    } else if (node.kind == ExprNode::Kind::kApply && node.mode == Pointwise::kEq) {
+      is_choice[i] = is_choice[node.args[0]] && axes[i] == variants_;
+    }
     if (operations == 0) continue;
-    auto work = std::ranges::find(work_, axes[i], &Work::axes);
-    if (work == work_.end()) work = work_.insert(work, {axes[i], 0});
+    std::vector<Work>& list = is_choice[i] ? choices_ : work_;
+    auto work = std::ranges::find(list, axes[i], &Work::axes);
+    if (work == list.end()) work = list.insert(work, {axes[i], 0});
     work->operations += operations;
-    operations_ += operations;
+    if (!is_choice[i]) operations_ += operations;
   }
 }
 
@@ -222,14 +256,21 @@ bool KernelModel::fits_registers(const Unrolling& unrolling) const {
   // A selection takes four arguments and, on AVX2, a mask.
   if (may_select_ && sums + 5 > unit_.registers) return false;
   int needed = sums + sums_per_point_;
-  if (operations_ > 0 || nest_.fold != Fold::kSum)
+  const bool folds_lanes = vector_axis_ >= 0 && has(folded_, vector_axis_);
+  if (splits_words()) needed += 2;
+  if (folds_lanes && unpacks_) needed += 4;
+  if ((operations_ > 0 && !nest_.dot) || nest_.fold != Fold::kSum)
     needed += interleave() > 1 ? 4 * interleave() : 2;
   for (const Stream& input : inputs_) {
     const bool stays = slowest < 0 || !has(input.axes, slowest);
     const bool split =
-        sums_per_point_ == 2 && (vector_axis_ < 0 || !has(input.axes, vector_axis_) ||
-                                 has(inputs_[0].axes & inputs_.back().axes, vector_axis_));
+        splits_words() ||
+        (sums_per_point_ == 2 && (vector_axis_ < 0 || !has(input.axes, vector_axis_) ||
+                                  has(inputs_[0].axes & inputs_.back().axes, vector_axis_)));
     if (stays) needed += unrolling.product(input.axes & ~folded_) * (split ? 2 : 1);
+    // A row's scale serves several vectors of its sum, and once widened it cannot be read again.
+    if (!stays && folds_lanes && input.conversions > 0 && !has(input.axes, vector_axis_))
+      needed += unrolling.product(input.axes & ~folded_);
     if (input.strided)
       needed +=
           stays ? 3 + (unrolling.product(input.axes & ~folded_) * (16 / input.item_bytes - 1)) : 4;
@@ -288,8 +329,14 @@ void KernelModel::add_accesses(Counts& counts, const Stream& stream, double vect
   if (vector_axis_ >= 0 && has(stream.coarse_axes, vector_axis_)) rows *= lanes_;
   counts.loads += stream.far ? rows : 0;
 
-  if (stream.far && holds_vectors && has(folded_, vector_axis_))
+  if (stream.far && holds_vectors && has(folded_, vector_axis_)) {
     counts.scalar += vectors * std::max(0.0, costs_.streams_wanted - rows);
+  } else if (stream.far && holds_vectors && stream.is_narrow_panel) {
+    // Widening hides what loads cost. A tile should still take a few panels, and all their width.
+    const bool is_whole = unrolling.count_of(vector_axis_) >= steps(vector_axis_);
+    counts.scalar +=
+        vectors * (std::abs(costs_.streams_wanted - rows) + (is_whole ? 0 : costs_.streams_wanted));
+  }
   if (!accumulates()) counts.scalar += costs_.row_operations * (rows - 1);
   counts.scalar += (stream.far ? costs_.far_stream_operations : costs_.near_stream_operations) *
                    vectors * std::max(0.0, rows - costs_.streams_followed);
@@ -340,6 +387,9 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
     add_accesses(body, input, share * points(input.axes), unrolling, false);
   }
   for (const Work& work : work_) body.arithmetic += work.operations * points(work.axes);
+  if (unrolling.product(variants_) == 1) {
+    for (const Work& choice : choices_) body.arithmetic += choice.operations * points(choice.axes);
+  }
   const int strands = unrolling.product(~AxisSet{0});
   body.arithmetic *= 1 + (costs_.idle_strand_share *
                           static_cast<double>(round_up(strands, interleave()) - strands) / strands);
@@ -349,7 +399,8 @@ KernelCost KernelModel::cost(const Unrolling& unrolling) const {
   }
 
   const bool is_extremum = nest_.fold == Fold::kMax || nest_.fold == Fold::kMin;
-  const double per_fold = product_ ? sums_per_point_ * unit_.operations_per_product : 1;
+  double per_fold = product_ ? sums_per_point_ * unit_.operations_per_product : 1;
+  if (splits_words()) per_fold = is_byte(nest_.dot->left) ? 4 : 2;
   body.arithmetic += kept * points(folded_) * (is_extremum ? 3 : per_fold);
   if (sums_per_point_ == 2 && vector_axis_ >= 0 && !inputs_.empty() &&
       has(inputs_[0].axes & inputs_.back().axes, vector_axis_)) {

@@ -53,6 +53,8 @@ class KernelModel {
   int vector_axis() const { return vector_axis_; }
   int vector_bytes() const { return vector_bytes_; }
   AxisSet folded() const { return folded_; }
+  AxisSet variants() const { return variants_; }
+  bool has_dot_instruction() const { return has_dot_instruction_; }
   bool accumulates() const { return folded_ != 0 || nest_.may_accumulate; }
   int sums_per_point() const { return sums_per_point_; }
   double operations_per_point() const { return operations_; }
@@ -85,6 +87,7 @@ class KernelModel {
     AxisSet coarse_axes = 0;  // Each step along these reaches other cache lines.
     bool far = false;
     bool folds_across_lines = false;  // Each term of a sum is on another cache line.
+    bool is_narrow_panel = false;     // It is widened, and its rows follow each other in the sum.
     bool is_scratch = false;
     bool strided = false;
     std::vector<Window> windows;
@@ -105,6 +108,7 @@ class KernelModel {
   std::vector<Window> windows_of(const Operand& operand) const;
   double distinct_share(const Stream& stream, const Unrolling& unrolling) const;
   void count_work();
+  bool splits_words() const { return nest_.dot && !has_dot_instruction_; }
   void add_accesses(Counts& counts, const Stream& stream, double vectors,
                     const Unrolling& unrolling, bool is_store) const;
   double cycles(const Counts& counts) const;
@@ -118,12 +122,20 @@ class KernelModel {
   int sums_per_point_ = 1;
   bool product_ = false;
   bool may_select_ = false;
+  bool unpacks_ = false;  // It makes floats of integers, with masks and shifts that want registers.
+  bool has_dot_instruction_ = false;
   AxisSet folded_ = 0;
+  AxisSet variants_ = 0;
   double operations_ = 0;
   std::vector<Stream> inputs_;
   Stream output_;
   std::vector<Work> work_;
+  std::vector<Work> choices_;  // Among variants. They are free if the tile has all of those.
 };
+
+// The short axes that number the fields of packed integers: they move only a table or an index
+// that tells how to take each from the same element.
+AxisSet variant_axes(const Nest& nest);
 
 // The vector instructions that an expression takes per vector.
 double operations_of(const Expr& expr);

@@ -17,6 +17,7 @@ bool can_be_folded(const StridedFormula& formula) {
 // Whether the kernel that folds products would be slow if it read the factor in place.
 bool is_slow_in_place(const Task& task, const StridedFormula& factor) {
   if (task.folded == 0 && task.factors.size() == 1) return false;
+  if (task.dot) return factor.inputs.size() > 1;
   if (task.is_generated()) return !can_be_folded(factor);
   if (task.factors.size() == 1 || task.folded == 0) return false;
   return !factor.expr.is_load() || !factor.inputs[0].is_plain() ||

@@ -12,17 +12,25 @@
 #include "jit/schedule/onednn_convolution.h"
 #include "jit/schedule/outlines.h"
 #include "jit/schedule/scatter.h"
+#include "jit/schedule/words.h"
 
 namespace einjit::jit {
 namespace {
+
+bool asks_for_onednn(const Task& task, const Resources& resources) {
+  return resources.onednn && task.is_sum_of_products() && task.dtype() == DType::kFloat32;
+}
+
+std::optional<Task> words_for(const Task& task, const Resources& resources) {
+  return asks_for_onednn(task, resources) || resources.frugal ? std::nullopt : in_words(task);
+}
 
 // Costs the outlines in turn, on half of the effort, and gives them with the cheapest first.
 std::vector<Candidate> find_candidates(const Task& task, const Resources& resources,
                                        Effort& effort) {
   const double reserve = effort.left() / 2;
   const double ideal = least_cycles(task);
-  const bool wants_onednn =
-      resources.onednn && task.is_sum_of_products() && task.dtype() == DType::kFloat32;
+  const bool wants_onednn = asks_for_onednn(task, resources);
   const std::vector<Outline> outlines = outlines_of(task, resources);
   std::vector<Candidate> candidates;
   for (const Outline& outline : outlines) {
@@ -36,7 +44,8 @@ std::vector<Candidate> find_candidates(const Task& task, const Resources& resour
     Schedule schedule{.vector_axis = outline.vector_axis,
                       .packed = outline.packed,
                       .staged = outline.staged,
-                      .onednn = wants_onednn};
+                      .onednn = wants_onednn,
+                      .in_words = task.dot.has_value()};
     candidates.push_back(cost_outline(task, std::move(schedule), resources, effort));
     if (auto twin = spilling_twin(task, candidates.back(), resources))
       candidates.push_back(std::move(*twin));
@@ -72,6 +81,8 @@ std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effo
   if (task.line) return {schedule_lines(task, resources)};
   if (task.scatters()) return {schedule_scatter(task, resources)};
   if (auto library = schedule_onednn_convolution(task, resources)) return {std::move(*library)};
+  if (const auto words = words_for(task, resources))
+    return find_schedules(*words, resources, effort, wanted);
   std::vector<Candidate> candidates = find_candidates(task, resources, effort);
   std::vector<Schedule> found;
   double best = std::numeric_limits<double>::infinity();
@@ -108,11 +119,13 @@ double bound_cycles(const Task& task, Resources resources, Effort& effort) {
   if (task.line) return schedule_lines(task, resources).cycles;
   if (task.scatters()) return schedule_scatter(task, resources).cycles;
   if (const auto library = schedule_onednn_convolution(task, resources)) return library->cycles;
+  if (const auto words = words_for(task, resources)) return bound_cycles(*words, resources, effort);
   return least_on_threads(task, find_candidates(task, resources, effort).front(), resources);
 }
 
 double least_cycles(const Task& task) {
   if (task.line) return least_line_cycles(task);
+  if (const auto words = in_words(task)) return least_cycles(*words);
   const Target& target = *task.target;
   const VectorUnit unit = task.is_generated() ? target.generated_unit() : target.portable_unit;
   const double per_vector =

@@ -21,7 +21,10 @@ class Stager {
       if (!schedule_.packed[i]) continue;
       const Source packed =
           allocate(task_.dtype(), factors[i].axes, largest_input(task_, factors[i]));
-      add(Stage::Role::kPack, std::exchange(factors[i], load_of(packed, packed.dtype)), packed);
+      // A word of bfloat16 is put together as an integer.
+      Source written = packed;
+      written.dtype = factors[i].expr.dtype();
+      add(Stage::Role::kPack, std::exchange(factors[i], load_of(packed, packed.dtype)), written);
     }
     const AxisSet kept = task_.kept();
     Source total = schedule_.staged ? allocate(task_.dtype(), kept, task_.output) : task_.output;
@@ -206,7 +209,10 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
                             .may_accumulate = may_accumulate}};
   result.brief = schedule.brief;
   Nest& nest = result.nest;
-  if (stage.role == Stage::Role::kCompute) nest.fold = task.fold;
+  if (stage.role == Stage::Role::kCompute) {
+    nest.fold = task.fold;
+    nest.dot = task.dot;
+  }
   nest.extents.reserve(order.size());
   for (const int axis : order) nest.extents.push_back(has(stage.axes, axis) ? extents[axis] : 1);
   nest.inputs.reserve(stage.operands.size() - 1);
@@ -216,7 +222,11 @@ StageNest nest_of(const Task& task, const Schedule& schedule, const Stage& stage
     if (schedule.looks_ahead && source.traits.locality == Locality::kFar)
       result.traits.back().locality = Locality::kNear;
     result.traits.back().aligned = source.traits.aligned && divides(kLineBytes, source.offset);
-    if (&source != &stage.operands.back()) nest.inputs.push_back(reordered(source, order));
+    if (&source == &stage.operands.back()) break;
+    nest.inputs.push_back(reordered(source, order));
+    if (!source.is_whole_index || task.line) continue;
+    const int axis = std::countr_zero(source.axes());
+    nest.inputs.back().starts_at_zero = extents[axis] == task.extents[axis];
   }
   const std::vector<int> merged =
       task.is_open() ? merge_open_axes(task, stage, order, result) : merge_constant_axes(nest);

@@ -18,6 +18,9 @@ Source resolve(const Access& access, const std::vector<Buffer>& buffers, Task& t
                 0,
                 buffer.traits,
                 buffer.role == Buffer::Role::kAlias};
+  source.is_whole_index = buffer.is_index && !layout.shape.is_open() &&
+                          access.motions.size() == 1 && access.motions[0].step == Size(1) &&
+                          task.extent(access.motions[0].axis) == layout.shape[0];
   Sizes strides(task.rank());
   for (const Motion& motion : access.motions)
     strides[motion.axis] += motion.step * layout.strides[motion.dim];

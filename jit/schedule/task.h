@@ -17,7 +17,8 @@ struct Source : Operand {
   Size offset;
   BufferTraits traits;
   bool is_alias = false;
-  int exact_strides = -1;  // Among the task's, if any of them is open.
+  bool is_whole_index = false;  // One axis runs through all of a buffer of indices.
+  int exact_strides = -1;       // Among the task's, if any of them is open.
 };
 
 struct StridedFormula {
@@ -57,6 +58,7 @@ struct Task {
   std::vector<Source> tables;  // That the look-ups of its sources name.
   bool accumulates = false;    // As a Statement does.
   std::optional<StridedLine> line;
+  std::optional<Dot> dot;  // The factors' values are words. See `in_words`.
   AxisSet folded = 0;
   // Empty unless an extent or a stride is open. A source's strides are followed by its look-ups'.
   Sizes exact_extents;
@@ -80,7 +82,7 @@ struct Task {
   int rank() const { return static_cast<int>(extents.size()); }
   AxisSet all_axes() const { return only(rank()) - 1; }
   AxisSet kept() const { return all_axes() & ~folded; }
-  DType dtype() const { return factors.front().expr.dtype(); }
+  DType dtype() const { return dot ? dot->sum() : factors.front().expr.dtype(); }
   const Costs& costs() const { return target->costs; }
   double size(AxisSet axes) const;
   bool is_generated() const;  // Whether its sums run in generated code.

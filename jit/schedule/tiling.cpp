@@ -27,7 +27,8 @@ class TileSearch {
     if (model.operations_per_point() < 2 * model.costs().body_operations)
       body_points_ = std::max(body_points_, model.interleave());
     if (transposing_ != 0) body_points_ = std::max(body_points_ / 6, 4);
-    const AxisSet no_rows = model.folded() | sequential_axes(nest_, model.vector_axis());
+    const AxisSet no_rows =
+        model.folded() | model.variants() | sequential_axes(nest_, model.vector_axis());
     for (int axis = nest_.rank() - 1; axis >= 0; --axis) {
       if (axis != model.vector_axis() && !has(no_rows, axis)) rows_.push_back(axis);
     }
@@ -49,6 +50,7 @@ class TileSearch {
       if (is_kept && balanced(model_.steps(axis), vectors) != vectors) continue;
       Unrolling unrolling;
       if (is_kept) unrolling.add(axis, vectors);
+      add_variants(unrolling, ~model_.folded());
       consider(unrolling);
       for (int row = 0; row < std::min<int>(kMaxRowAxes, rows_.size()); ++row)
         try_rows(unrolling, rows_[row]);
@@ -57,7 +59,9 @@ class TileSearch {
                                .vector_bytes = model_.vector_bytes(),
                                .unroll = std::vector<int>(nest_.rank(), 1),
                                .partial_sums = best_.partial_sums,
-                               .interleave = model_.interleave()},
+                               .interleave = model_.interleave(),
+                               .variants = model_.variants(),
+                               .has_dot_instruction = model_.has_dot_instruction()},
                     .cost = best_cost_,
                     .lanes = model_.lanes()};
     for (int i = 0; i < best_.size; ++i) tiled.tiling.unroll[best_.axes[i]] = best_.counts[i];
@@ -68,6 +72,11 @@ class TileSearch {
   bool scatters_scalars() const {
     return model_.vector_axis() < 0 && nest_.output.repeating_axes() != 0;
   }
+  void add_variants(Unrolling& unrolling, AxisSet among) const {
+    for_each_axis(model_.variants() & among,
+                  [&](int axis) { unrolling.add(axis, static_cast<int>(nest_.extents[axis])); });
+  }
+
   int point_budget() const {
     return std::min(body_points_, model_.accumulates()
                                       ? (model_.unit().registers - 2) / model_.sums_per_point()
@@ -124,9 +133,10 @@ class TileSearch {
   // Short folded loops vanish, and a long one runs about 64 points an iteration.
   void unroll_folds(Unrolling& unrolling) const {
     const int kept = unrolling.product(~AxisSet{0});
-    int points = kept;
+    add_variants(unrolling, model_.folded());
+    int points = unrolling.product(~AxisSet{0});
     for (int axis = nest_.rank() - 1; axis >= 0 && unrolling.size < Unrolling::kMaxAxes; --axis) {
-      if (!has(model_.folded(), axis)) continue;
+      if (!has(model_.folded() & ~model_.variants(), axis)) continue;
       const int64_t steps = model_.steps(axis);
       const bool whole = !has(nest_.open_extents, axis) && steps <= 16 &&
                          steps * points <= body_points_ / (brief_ ? 6 : 2);

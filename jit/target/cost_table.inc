@@ -187,5 +187,7 @@ COST(store_weight,                    6,        6,        6)
 COST(launch_weight,                   256,      256,      256)
 // A factor that each of so many columns uses is packed again for each tile of them.
 COST(stored_factor_uses,              1e+18,    256,      256)
+// The uses of each element that repay a pass over a factor, for a product of narrow types.
+COST(narrow_factor_uses,              8,        8,        8)
 // This much hides behind the store of a result.
 COST(hidden_weight,                   3,        3,        3)

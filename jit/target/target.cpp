@@ -1,5 +1,7 @@
 #include "jit/target/target.h"
 
+#include <utility>
+
 #include "core/error.h"
 
 namespace einjit::jit {
@@ -10,8 +12,7 @@ Target target_of(const Cpu& processor, int cores) {
   return {.name = processor.name,
           .maker = maker,
           .isa = processor.widest_isa,
-          .multiplies_bfloat16 = processor.multiplies_bfloat16,
-          .multiplies_float16 = processor.multiplies_float16,
+          .multipliers = processor.multipliers,
           .l1_bytes = static_cast<double>(processor.l1_bytes),
           .l2_bytes = static_cast<double>(processor.l2_bytes),
           .l3_bytes = static_cast<double>(processor.l3_bytes),
@@ -22,9 +23,17 @@ Target target_of(const Cpu& processor, int cores) {
 
 }  // namespace
 
+// Neither instruction has run in our kernels on hardware, so they must be asked for. On Intel's
+// processors, that for bfloat16 is no faster than two multiply-adds.
+bool Target::generates_dots_of(DType dtype) const {
+  if (!generates_code() || backend != Backend::kXbyak) return false;
+  if (dtype == DType::kBFloat16) return multipliers.bfloat16 && maker == Maker::kAmd;
+  return is_byte(dtype) && multipliers.bytes;
+}
+
 Target host_target(int threads) {
   Target target = target_of(cpu(), threads);
-  target.isa = config().isa;
+  if (std::exchange(target.isa, config().isa) != config().isa) target.multipliers = {};
   target.backend = config().backend;
 #ifdef __aarch64__
   target.portable_unit = {.registers = 32, .operations_per_cycle = 3};
@@ -37,10 +46,12 @@ Target named_target(std::string_view name) {
     return target_of({"Zen 3", true, Isa::kAvx2, 32 << 10, 512 << 10, 32 << 20, 8}, 16);
   }
   if (name == "icelake") {
-    return target_of({"Ice Lake", false, Isa::kAvx512, 48 << 10, 1280 << 10, 24 << 20, 16}, 16);
+    return target_of({"Ice Lake", false, Isa::kAvx512, 48 << 10, 1280 << 10, 24 << 20, 16, {true}},
+                     16);
   }
   if (name == "server64") {
-    return target_of({"Zen 4", true, Isa::kAvx512, 32 << 10, 1 << 20, 32 << 20, 8, true}, 64);
+    return target_of({"Zen 4", true, Isa::kAvx512, 32 << 10, 1 << 20, 32 << 20, 8, {true, true}},
+                     64);
   }
   throw ValueError(concat("the targets are zen3, icelake and server64, not '", name, "'"));
 }

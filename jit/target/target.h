@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/dtype.h"
 #include "jit/runtime/config.h"
 #include "jit/target/costs.h"
 
@@ -28,8 +29,7 @@ struct Target {
 
   Isa isa = Isa::kPortable;
   std::optional<Backend> backend;  // The one to prefer.
-  bool multiplies_bfloat16 = false;
-  bool multiplies_float16 = false;
+  Multipliers multipliers;
   VectorUnit portable_unit = {.operations_per_cycle = 2.5, .operations_per_product = 2};
 
   double l1_bytes = 0;  // Per core, data.
@@ -41,6 +41,8 @@ struct Target {
   Costs costs;
 
   bool generates_code() const { return isa != Isa::kPortable && backend != Backend::kPortable; }
+  // Whether generated code takes the dot-product instruction for words of this narrow type.
+  bool generates_dots_of(DType dtype) const;
   VectorUnit generated_unit() const {
     const bool is_wide = isa == Isa::kAvx512;
     return {true, is_wide ? 64 : 32, is_wide ? 32 : 16, costs.vector_operations_per_cycle};

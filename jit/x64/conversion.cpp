@@ -73,17 +73,16 @@ Value to_floats(VectorCode& code, const Lanes& x) {
   return longs_to_floats(code, x);
 }
 
-// Rounds to nearest even. Adding to a NaN's bits could turn it into a number.
-Value to_bfloat16(VectorCode& code, Value value) {
+// Rounds to nearest even, in the upper half. Adding to a NaN's bits could turn it into a number.
+Value rounded_to_bfloat16(VectorCode& code, Value value) {
   const FormatScope scope(code, code.words());
   const Value odd = code.bit_and(code.shift_right(value, 16), code.constant_bits(1));
   const Value rounded = code.int_add(code.int_add(value, code.constant_bits(0x7fff)), odd);
-  const Value kept =
-      code.select(Compare::kUnordered, value, value, code.constant_bits(0x7fc00000), rounded);
-  return convert(code, Conversion::kIntToShort, code.shift_right(kept, 16));
+  return code.select(Compare::kUnordered, value, value, code.constant_bits(0x7fc00000), rounded);
 }
 
-Value to_half_elements(VectorCode& code, const Lanes& x, DType to) {
+// Floats that round to a half type as the value itself would.
+Value floats_for_half(VectorCode& code, const Lanes& x) {
   // With 14 digits left, float32 holds even what becomes a subnormal bfloat16.
   constexpr int kDroppedDigits = 53 - 14;
   Lanes single = x;
@@ -94,9 +93,22 @@ Value to_half_elements(VectorCode& code, const Lanes& x, DType to) {
                         return round_to_odd(code, a, kDroppedDigits);
                       }));
   }
-  const Value floats = to_floats(code, single);
-  return to == kFloat16 ? convert(code, Conversion::kFloatToHalf, floats)
-                        : to_bfloat16(code, floats);
+  return to_floats(code, single);
+}
+
+Value to_half_elements(VectorCode& code, const Lanes& x, DType to) {
+  const Value floats = floats_for_half(code, x);
+  if (to == kFloat16) return convert(code, Conversion::kFloatToHalf, floats);
+  const FormatScope scope(code, code.words());
+  return convert(code, Conversion::kIntToShort,
+                 code.shift_right(rounded_to_bfloat16(code, floats), 16));
+}
+
+Lanes through_half(VectorCode& code, const Lanes& x, DType to) {
+  if (to == kFloat16) return from_elements(code, to, to_half_elements(code, x, to));
+  const Value rounded = rounded_to_bfloat16(code, floats_for_half(code, x));
+  const FormatScope scope(code, code.words());
+  return in_words(to, code.bit_and(rounded, code.constant_bits(0xffff0000)));
 }
 
 // Out of range, the processor gives the lowest long.
@@ -171,6 +183,13 @@ Lanes from_elements(VectorCode& code, DType dtype, Value raw) {
   }
 }
 
+Lanes from_repeated(VectorCode& code, DType dtype, Value raw) {
+  if (dtype == kBool) return to_bool(code, in_register(kUInt8, raw));
+  if (dtype == kFloat16) return from_elements(code, dtype, raw);
+  const FormatScope scope(code, code.words());
+  return dtype == kBFloat16 ? in_words(dtype, code.shift_left(raw, 16)) : in_register(dtype, raw);
+}
+
 Value to_elements(VectorCode& code, const Lanes& x, DType to) {
   if (is_half(to)) return to_half_elements(code, x, to);
   const Lanes y = cast(code, x, to);
@@ -188,7 +207,7 @@ Lanes cast(VectorCode& code, const Lanes& x, DType to) {
   if (x.dtype == to) return x;
   if (to == kBool) return to_bool(code, x);
   if (x.dtype == kBool) return from_bool(code, x, to);
-  if (is_half(to)) return from_elements(code, to, to_half_elements(code, x, to));
+  if (is_half(to)) return through_half(code, x, to);
   if (is_integer(to))
     return is_integer(x.dtype) ? integer_to_integer(code, x, to) : float_to_integer(code, x, to);
   return takes_longs(to) ? in_longs(to, to_doubles(code, x)) : in_words(to, to_floats(code, x));

@@ -15,6 +15,7 @@ using Xbyak::Ymm;
 bool commutes(Opcode opcode) {
   return opcode == Opcode::kAdd || opcode == Opcode::kMul || opcode == Opcode::kAnd ||
          opcode == Opcode::kOr || opcode == Opcode::kXor || opcode == Opcode::kIntAdd ||
+         opcode == Opcode::kDotBFloat16 ||
          (opcode >= Opcode::kIntMul && opcode <= Opcode::kUnsignedMax);
 }
 
@@ -123,6 +124,12 @@ class Encoder {
         return pd_ ? as_.vpsraq(r, a, immediate()) : as_.vpsrad(r, a, immediate());
       case Opcode::kRotateLeft:
         return pd_ ? as_.vprolq(r, a, immediate()) : as_.vprold(r, a, immediate());
+      case Opcode::kShortShiftLeft:
+        return as_.vpsllw(r, a, immediate());
+      case Opcode::kShortShiftRight:
+        return as_.vpsrlw(r, a, immediate());
+      case Opcode::kShortShiftRightSigned:
+        return as_.vpsraw(r, a, immediate());
       case Opcode::kIntAbs:
         return pd_ ? as_.vpabsq(r, a) : as_.vpabsd(r, a);
       case Opcode::kSwapPairs:
@@ -131,8 +138,6 @@ class Encoder {
         return pd_ ? as_.vmovddup(r, a) : as_.vmovsldup(r, a);
       case Opcode::kRepeatOdd:
         return pd_ ? as_.vpermilpd(r, a, 0xff) : as_.vmovshdup(r, a);
-      case Opcode::kRepeatFirst:
-        return pd_ ? as_.vpbroadcastq(r, narrow(arg(0))) : as_.vpbroadcastd(r, narrow(arg(0)));
       default:
         throw InternalError("not a unary vector instruction");
     }
@@ -165,6 +170,8 @@ class Encoder {
         return pd_ ? as_.vxorpd(r, a, b) : as_.vxorps(r, a, b);
       case Opcode::kShuffle:
         return pd_ ? as_.vshufpd(r, a, b, immediate()) : as_.vshufps(r, a, b, immediate());
+      case Opcode::kDotBFloat16:
+        return as_.vdpbf16ps(r, a, b);
       case Opcode::kPermute:
         return as_.vpermd(r, a, b);
       default:
@@ -185,6 +192,10 @@ class Encoder {
         return as_.vpmuludq(r, a, b);
       case Opcode::kSignedWordProduct:
         return as_.vpmuldq(r, a, b);
+      case Opcode::kDotBytes:
+        return evex_ ? as_.vpdpbusd(r, a, b) : as_.vpdpbusd(r, a, b, Xbyak::VexEncoding);
+      case Opcode::kDotShorts:
+        return as_.vpmaddwd(r, a, b);
       case Opcode::kIntMin:
         return pd_ ? as_.vpminsq(r, a, b) : as_.vpminsd(r, a, b);
       case Opcode::kIntMax:
@@ -383,6 +394,8 @@ class Encoder {
   }
 
   void broadcast() {
+    if (in_.bytes == 1) return as_.vpbroadcastb(result_, memory());
+    if (in_.bytes == 2) return as_.vpbroadcastw(result_, memory());
     if (in_.bytes == 4) return as_.vbroadcastss(result_, memory());
     if (in_.width == 16)
       return in_.bytes == 8 ? as_.vmovddup(result_, memory()) : as_.vmovups(result_, memory());
@@ -529,6 +542,7 @@ int memory_arguments(const Instruction& instruction) {
     case Opcode::kMax:
     case Opcode::kScale:
     case Opcode::kAndNot:
+    case Opcode::kDotBytes:
     case Opcode::kIntSub:
     case Opcode::kShiftLeft:
     case Opcode::kShiftRight:

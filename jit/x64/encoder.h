@@ -30,6 +30,10 @@ constexpr bool is_fused(Opcode opcode) {
   return opcode >= Opcode::kFma && opcode <= Opcode::kFmaddsub;
 }
 
+constexpr bool is_dot(Opcode opcode) {
+  return opcode == Opcode::kDotBFloat16 || opcode == Opcode::kDotBytes;
+}
+
 // On AVX2, for a mask.
 constexpr bool needs_scratch(Opcode opcode) {
   return opcode == Opcode::kSelect || opcode == Opcode::kStoreMasked;
@@ -41,7 +45,8 @@ int bytes_widened(const Instruction& instruction);
 // Bit i is set when argument i may be in memory. Only kSelect may have two there.
 int memory_arguments(const Instruction& instruction);
 
-// A fused multiply-add's result must be the register of one of its arguments.
+// A fused multiply-add's result must be the register of one of its arguments, and a dot product's
+// that of its sum.
 void encode(Assembler& assembler, const Instruction& instruction, const Allocation& allocation);
 
 void encode_move(Assembler& assembler, int result, int width, const Place& from);

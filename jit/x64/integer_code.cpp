@@ -64,13 +64,19 @@ Value IntegerCode::high_product(Value a, uint64_t factor) const {
                        upper(both_crosses));
 }
 
+Value IntegerCode::shift(Opcode opcode, Value a, Value count) const {
+  const std::optional<uint64_t> known = code_.constant_lane(count);
+  if (!known || *known >= static_cast<uint64_t>(bits())) return code_.op(opcode, a, count);
+  return code_.shift(opcode, a, static_cast<int>(*known));
+}
+
 Value IntegerCode::shift_left(Value a, Value count) const {
-  return code_.op(Opcode::kShiftLeft, a, count);
+  return shift(Opcode::kShiftLeft, a, count);
 }
 
 Value IntegerCode::shift_right(Value a, Value count) const {
-  if (!is_signed_) return code_.op(Opcode::kShiftRight, a, count);
-  if (is_native()) return code_.op(Opcode::kShiftRightSigned, a, count);
+  if (!is_signed_) return shift(Opcode::kShiftRight, a, count);
+  if (is_native()) return shift(Opcode::kShiftRightSigned, a, count);
   const Value sign = is_negative(a);
   return code_.bit_xor(code_.op(Opcode::kShiftRight, code_.bit_xor(a, sign), count), sign);
 }

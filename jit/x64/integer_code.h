@@ -38,6 +38,7 @@ class IntegerCode {
   Value from_double(Value a) const;
 
  private:
+  Value shift(Opcode opcode, Value a, Value count) const;
   bool is_native() const { return code_.format().avx512 || !code_.is_double(); }
 
   VectorCode& code_;

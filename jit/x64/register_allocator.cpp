@@ -223,7 +223,10 @@ class Allocator {
       if (arg != kNone && values_[arg].reg >= 0) locked_ |= 1U << values_[arg].reg;
     }
     Allocation allocation;
-    place_arguments(allocation, is_fused(instruction.opcode) ? tie_argument(allocation) : -1);
+    const bool is_tied = is_fused(instruction.opcode) || is_dot(instruction.opcode);
+    const int tied = is_tied ? tie_argument(allocation) : -1;
+    ensure(tied == 2 || !is_dot(instruction.opcode), "a dot product adds to no accumulator");
+    place_arguments(allocation, tied);
     if (needs_scratch(instruction.opcode) && !as_.format().avx512)
       allocation.scratch = take_register();
     release_arguments();

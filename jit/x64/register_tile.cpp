@@ -6,6 +6,7 @@
 
 #include "jit/x64/arithmetic.h"
 #include "jit/x64/conversion.h"
+#include "jit/x64/dot_product.h"
 #include "jit/x64/split_complex.h"
 
 namespace einjit::jit::x64 {
@@ -20,6 +21,13 @@ Value register_value(VectorCode& code, int index) {
 
 Value add_product(VectorCode& code, Value a, Value b, Value sum, int target) {
   return code.issue({.opcode = Opcode::kFma, .target = target, .args = {a, b, sum, kNone}});
+}
+
+AxisSet whole_axes_of(const Nest& nest, const Tiling& tiling, const Dims& extents) {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < nest.rank(); ++axis)
+    axes |= axis != tiling.vector_axis && extents[axis] == nest.extents[axis] ? only(axis) : 0;
+  return axes & ~nest.open_extents;
 }
 
 // Keeps the bits of `value` that are set in `mask`, and takes the others from `rest`.
@@ -102,16 +110,17 @@ class RegisterTile::Loader {
   Lanes load_lanes(int operand, DType from, Strip strip) {
     ElementAccess& access = accesses_[operand];
     const FormatScope scope(code_, takes_longs(from) ? code_.longs() : code_.words());
-    if (tile_.nest_.inputs[operand].is_index) return in_words(from, access.indices(strip));
+    const Operand& input = tile_.nest_.inputs[operand];
+    if (input.starts_at_zero && (input.axes() & ~tile_.whole_axes_) == 0)
+      return in_words(from, code_.constant_bits(strip.offset / item_size(from)));
+    if (input.is_index) return in_words(from, access.indices(strip));
     if (tile_.stride(operand, tile_.tiling_.vector_axis) != 0) {
       const auto [first, second] = tile_.halves_of(operand, strip);
       if (takes_longs(from)) return in_longs(from, {access.load(first), access.load(second)});
       return from_elements(code_, from, access.load(strip));
     }
-    const int bytes = static_cast<int>(item_size(from));
-    if (bytes >= 4) return in_register(from, access.broadcast(strip.offset, bytes));
-    const Lanes single = from_elements(code_, from, access.load({strip.offset, 1}));
-    return in_words(from, code_.op(Opcode::kRepeatFirst, single.first));
+    return from_repeated(code_, from,
+                         access.broadcast(strip.offset, static_cast<int>(item_size(from))));
   }
 
   const RegisterTile& tile_;
@@ -128,11 +137,12 @@ RegisterTile::RegisterTile(const Nest& nest, const Tiling& tiling, const TileRow
       rows_(rows),
       format_(format),
       complex_(is_complex(nest.body.dtype())),
-      product_(nest.fold == Fold::kSum && is_inexact(nest.body.dtype()) &&
+      product_(nest.fold == Fold::kSum && (is_inexact(nest.body.dtype()) || nest.dot) &&
                nest.body.nodes.back().kind == ExprNode::Kind::kApply &&
                nest.body.nodes.back().mode == Pointwise::kMul),
       is_masked_(is_masked),
       lanes_(lanes_of(nest, tiling, format)),
+      whole_axes_(whole_axes_of(nest, tiling, extents)),
       kept_(points_of(false, extents, origins)),
       folded_(points_of(true, extents, Dims(origins.size(), 0))) {}
 
@@ -141,7 +151,7 @@ int64_t RegisterTile::stride(int operand, int axis) const {
 }
 
 // The vector axis varies fastest, so that its few vectors stay in registers while the others' many
-// broadcasts pass through one.
+// broadcasts pass through one. Only variants vary faster.
 RegisterTile::Points RegisterTile::points_of(bool folded, const Dims& extents,
                                              const Dims& origins) const {
   const int operands = output() + 1;
@@ -156,18 +166,23 @@ RegisterTile::Points RegisterTile::points_of(bool folded, const Dims& extents,
           expanded.offsets.push_back(points[i].offsets[operand] + (index * stride(operand, axis)));
         const int64_t left = extents[axis] - index;
         const bool is_last = axis == tiling_.vector_axis && left <= step;
-        expanded.counts.push_back(!is_last     ? lanes_
+        expanded.counts.push_back(!is_last     ? points[i].count
                                   : is_masked_ ? kMasked
                                                : static_cast<int>(left));
       }
     }
     points = std::move(expanded);
   };
+  const auto is_expanded = [&](int axis) {
+    return nest_.folds(axis) == folded && axis != tiling_.vector_axis && extents[axis] > 1;
+  };
   for (int axis = 0; axis < nest_.rank(); ++axis) {
-    if (nest_.folds(axis) == folded && axis != tiling_.vector_axis && extents[axis] > 1)
-      expand(axis, 1);
+    if (is_expanded(axis) && !has(tiling_.variants, axis)) expand(axis, 1);
   }
   if (tiling_.vector_axis >= 0 && folds_lanes() == folded) expand(tiling_.vector_axis, lanes_);
+  for_each_axis(tiling_.variants, [&](int axis) {
+    if (is_expanded(axis)) expand(axis, 1);
+  });
   return points;
 }
 
@@ -284,6 +299,11 @@ void RegisterTile::fold_point(VectorCode& code, Loader& loader, const Point& poi
   }
   int left = body.nodes.back().args[0];
   int right = body.nodes.back().args[1];
+  if (nest_.dot) {
+    sums[0] = add_dot(code, *nest_.dot, tiling_.has_dot_instruction,
+                      {neutralised(left), neutralised(right)}, sums[0], first);
+    return;
+  }
   if (loader.is_broadcast(body.nodes[right])) std::swap(left, right);
   const Value a = neutralised(left);
   const Value b = neutralised(right);
@@ -306,9 +326,15 @@ VectorCode RegisterTile::fold_into_accumulators() const {
   for (int i = 0; i < accumulators(); ++i) sums[i] = register_value(code, i);
   const int parts = sums_per_point() / tiling_.partial_sums;
   const int kept = kept_.size();
-  for (int i = 0; i < points.size(); ++i) {
-    const int first = (i % kept * sums_per_point()) + (i / kept % tiling_.partial_sums * parts);
-    fold_point(code, loader, points[i], std::span(sums).subspan(first, parts), first);
+  int variants = 1;
+  for_each_axis(tiling_.variants & whole_axes_ & ~nest_.output.axes(),
+                [&](int axis) { variants *= static_cast<int>(nest_.extents[axis]); });
+  for (int turn = 0; turn < points.size(); ++turn) {
+    const int point = turn / variants % kept;
+    const int term = (turn / variants / kept * variants) + (turn % variants);
+    const int first = (point * sums_per_point()) + (term % tiling_.partial_sums * parts);
+    fold_point(code, loader, points[(term * kept) + point], std::span(sums).subspan(first, parts),
+               first);
   }
   code.interleave(tiling_.interleave);
   return code;

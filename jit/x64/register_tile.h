@@ -76,6 +76,7 @@ class RegisterTile {
   bool product_;  // A sum of products, which takes fused multiply-adds.
   bool is_masked_;
   int lanes_;
+  AxisSet whole_axes_;  // No loop runs along these.
   Points kept_;
   Points folded_;
 };

@@ -83,8 +83,28 @@ std::optional<uint64_t> VectorCode::constant_lane(Value value) const {
   return lane;
 }
 
+// Two shifts of one kind become one.
+Value VectorCode::shift(Opcode opcode, Value a, int bits) {
+  const Instruction source = instructions_[a];
+  const bool follows = source.opcode == opcode && source.args[1] == kNone && source.target < 0 &&
+                       source.is_double == format_.is_double && source.width == format_.width &&
+                       source.immediate + bits < int64_t{8} * format_.lane_bytes();
+  return follows ? with(opcode, source.args[0], static_cast<int>(source.immediate) + bits)
+                 : with(opcode, a, bits);
+}
+
+Value VectorCode::compare(Compare compare, Value x, Value y) {
+  const auto has_own_lanes = [&](Value value) {
+    return instructions_[value].is_double == is_double() && constant_lane(value);
+  };
+  if (compare == Compare::kIntEq && has_own_lanes(x) && has_own_lanes(y))
+    return constant_bits(constant_lane(x) == constant_lane(y) ? ~uint64_t{0} : 0);
+  return op(Opcode::kCompare, x, y, kNone, static_cast<int>(compare));
+}
+
 // A selection that repeats the mask's comparison is cheaper than one that tests the mask.
 Value VectorCode::blend(Value mask, Value a, Value b) {
+  if (const std::optional<uint64_t> bits = constant_lane(mask)) return *bits != 0 ? a : b;
   const Instruction source = instructions_[mask];
   if (source.is_double == format_.is_double && source.width == format_.width) {
     if (source.opcode == Opcode::kCompare)

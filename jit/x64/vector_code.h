@@ -47,6 +47,10 @@ enum class Opcode : uint8_t {
   kFnma,
   kFms,
   kFmaddsub,
+  // c plus the products of the elements of a and b in each word: bfloat16, or unsigned and signed
+  // bytes.
+  kDotBFloat16,
+  kDotBytes,
   kAnd,
   kAndNot,
   kOr,
@@ -65,6 +69,11 @@ enum class Opcode : uint8_t {
   kShiftRight,
   kShiftRightSigned,
   kRotateLeft,
+  // On 2-byte lanes.
+  kShortShiftLeft,
+  kShortShiftRight,
+  kShortShiftRightSigned,
+  kDotShorts,  // In each word, the sum of the two signed products.
   kCompare,
   kSelect,
   kPermute,    // The 4-byte lanes of b that a names.
@@ -72,7 +81,6 @@ enum class Opcode : uint8_t {
   kSwapPairs,  // Exchanges each even lane with the next.
   kRepeatEven,
   kRepeatOdd,
-  kRepeatFirst,
   kConvert,  // `immediate` is a Conversion, and `width` that of the wider side.
   kCallIf,
 };
@@ -221,8 +229,9 @@ class VectorCode {
   Value bit_not(Value a) { return bit_xor(a, constant_bits(~uint64_t{0})); }
   Value int_add(Value a, Value b) { return op(Opcode::kIntAdd, a, b); }
   Value int_sub(Value a, Value b) { return op(Opcode::kIntSub, a, b); }
-  Value shift_left(Value a, int bits) { return with(Opcode::kShiftLeft, a, bits); }
-  Value shift_right(Value a, int bits) { return with(Opcode::kShiftRight, a, bits); }
+  Value shift_left(Value a, int bits) { return shift(Opcode::kShiftLeft, a, bits); }
+  Value shift_right(Value a, int bits) { return shift(Opcode::kShiftRight, a, bits); }
+  Value shift(Opcode opcode, Value a, int bits);
 
   Value abs(Value a) { return bit_and(a, constant_bits(~uint64_t{0} >> (is_double() ? 1 : 33))); }
   Value negate(Value a) { return bit_xor(a, constant(-0.0)); }
@@ -234,9 +243,7 @@ class VectorCode {
   }
 
   // A mask has all bits set in the lanes where its condition holds, and none elsewhere.
-  Value compare(Compare compare, Value x, Value y) {
-    return op(Opcode::kCompare, x, y, kNone, static_cast<int>(compare));
-  }
+  Value compare(Compare compare, Value x, Value y);
   Value blend(Value mask, Value a, Value b);  // mask ? a : b
 
   // Runs `loop` on the lanes of a (and b) when any lane of `condition` is not zero; otherwise the

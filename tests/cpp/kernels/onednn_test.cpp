@@ -98,7 +98,7 @@ TEST_F(OneDnn, TakesHalfTypesOnlyWhereTheyAreNative) {
     nest.output = matrix_product(kFloat, 19, 37, 45, false).output;
     nest.body = product_body(kFloat);
     const bool is_native =
-        dtype == DType::kBFloat16 ? cpu().multiplies_bfloat16 : cpu().multiplies_float16;
+        dtype == DType::kBFloat16 ? cpu().multipliers.bfloat16 : cpu().multipliers.float16;
     EXPECT_EQ(has_onednn_form(nest, host_target(1)), is_native && config().isa == Isa::kAvx512);
     if (const KernelPtr kernel = compile_onednn(nest, host_target(1), declined_)) {
       EXPECT_TRUE(computes(*kernel, nest, random_));

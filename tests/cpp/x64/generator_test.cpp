@@ -1,4 +1,5 @@
 #include "jit/kernel/lane_type.h"
+#include "jit/kernel/loops.h"
 #include "tests/cpp/trials.h"
 #include "tests/cpp/x64/generator_testing.h"
 
@@ -59,6 +60,76 @@ TEST_P(Generator, SumsOfProducts) {
   for (int trial = 0; trial < trials(800); ++trial) {
     const DType dtype = any_of(random, kLaneTypes);
     ASSERT_TRUE(generates(nest_of(product_body(dtype), {dtype, dtype}, dtype)));
+  }
+}
+
+// Here words are compared with the elements that they hold, on every way to multiply them.
+TEST_P(Generator, DotProducts) {
+  const Multipliers has = GetParam() == cpu().widest_isa ? cpu().multipliers : Multipliers();
+  constexpr std::array<Dot, 5> kDots = {
+      {{kInt8, kInt8}, {kInt8, kUInt8}, {kUInt8, kInt8}, {kUInt8, kUInt8}, {kBFloat16, kBFloat16}}};
+  for (int trial = 0; trial < trials(300); ++trial) {
+    const Dot dot = any_of(random, kDots);
+    const bool of_bytes = is_byte(dot.left);
+    Expr body;
+    int left = body.load(0, dot.sum());
+    if (of_bytes && one_in(random, 2))
+      left = body.apply(Pointwise::kXor, kInt32, left, body.integer(0x80808080, kInt32));
+    body.apply(Pointwise::kMul, dot.sum(), left, body.load(1, dot.sum()));
+    Nest words = nest_of(body, {dot.sum(), dot.sum()}, dot.sum());
+    words.dot = dot;
+    words.may_accumulate = true;
+    Tiling tiling = random_tiling(random, words);
+    tiling.has_dot_instruction =
+        one_in(random, 2) && (of_bytes ? has.bytes && dot.left != dot.right : has.bfloat16);
+    std::string declined;
+    const KernelPtr kernel = compile_xbyak(words, tiling, GetParam(), declined);
+    ASSERT_TRUE(kernel) << declined;
+    const Values values = of_bytes ? Values::kEdges : Values::kSmall;
+    ASSERT_TRUE(computes(*kernel, in_elements(words), random, 0, values));
+    ASSERT_TRUE(computes(*compile_portable(words, tiling), in_elements(words), random, 0, values));
+  }
+}
+
+// This much can be checked on a processor that lacks them.
+TEST(DotInstructions, AreAssembled) {
+  for (const auto& [dot, isa] :
+       {std::pair(Dot{kInt8, kUInt8}, Isa::kAvx2), std::pair(Dot{kUInt8, kInt8}, Isa::kAvx512),
+        std::pair(Dot{kInt8, kInt8}, Isa::kAvx512),
+        std::pair(Dot{kBFloat16, kBFloat16}, Isa::kAvx512)}) {
+    Nest nest = matrix_product(dot.sum(), 7, 37, 9, false);
+    nest.dot = dot;
+    const Tiling tiling = {.vector_axis = 1,
+                           .vector_bytes = 64,
+                           .unroll = {6, 2, 2},
+                           .has_dot_instruction = dot != Dot{kInt8, kInt8}};
+    std::string declined;
+    EXPECT_TRUE(compile_xbyak(nest, tiling, isa, declined)) << declined;
+  }
+}
+
+TEST_P(Generator, AChoiceByAnIndexThatIsKnown) {
+  Expr body;
+  const int is_first =
+      body.apply(Pointwise::kEq, kBool, body.load(0, kInt32), body.integer(0, kInt32));
+  const int packed = body.load(1, kInt32);
+  const int low = body.apply(Pointwise::kAnd, kInt32, packed, body.integer(15, kInt32));
+  const int high = body.apply(Pointwise::kShiftRight, kInt32, packed, body.integer(4, kInt32));
+  body.apply(Pointwise::kWhere, kInt32, is_first, low, high);
+  for (int trial = 0; trial < trials(200); ++trial) {
+    Nest nest = nest_of(body, {kInt32, kUInt8}, kInt32);
+    if (nest.rank() == 0) continue;
+    const auto axis = static_cast<int>(between(random, 0, nest.rank() - 1));
+    nest.extents[axis] = std::min(nest.extents[axis], between(random, 2, 4));
+    nest.inputs[0] = {.strides = Dims(nest.rank()), .is_index = true, .starts_at_zero = true};
+    nest.inputs[0].dtype = kInt32;
+    nest.inputs[0].strides[axis] = 4;
+    Tiling tiling = random_tiling(random, nest);
+    tiling.variants = axis == tiling.vector_axis ? 0 : only(axis);
+    std::string declined;
+    const KernelPtr kernel = compile_xbyak(nest, tiling, GetParam(), declined);
+    ASSERT_TRUE(kernel) << declined;
+    ASSERT_TRUE(computes(*kernel, nest, random, 0, Values::kEdges));
   }
 }
 
