@@ -15,6 +15,9 @@ struct Freezing {
   std::vector<Recipe> recipes;
 };
 
+// As much as a scale or a bias takes, of which copies do not count.
+inline constexpr double kSmallBytes = 64 << 10;
+
 // Whether the op only says where to find its first input's elements, so that it costs nothing.
 bool is_view(const Op& op);
 
@@ -29,6 +32,8 @@ class FrozenValues {
 
   // Whether it follows from frozen inputs and constants.
   bool is_fixed(ValueId id) const { return facts_[id].is_fixed; }
+  // Whether it has no more digits than its dtype. A half type may be carried with more.
+  bool is_exact(ValueId id) const { return facts_[id].is_exact; }
   // Whether it is fixed, has a frozen input, and can be held exactly in no more memory than what it
   // is made from.
   bool may_be_stored(ValueId id) const;
@@ -44,7 +49,7 @@ class FrozenValues {
  private:
   struct Facts {
     bool is_fixed = false;
-    bool is_exact = true;  // False for a half type that is carried with more digits than it has.
+    bool is_exact = true;
     int input = -1;
     int readers = 0;
     ValueId last_reader = kNoValue;

@@ -88,7 +88,7 @@ void fold_scales(Freezing& state) {
     const std::optional<Layer> layer = layer_at(values, id);
     // Weights of a half type would lose digits, and those that others read would be held twice.
     const DType dtype = values.info(id).dtype;
-    if (!layer || (dtype != DType::kFloat32 && dtype != DType::kFloat64) ||
+    if (!layer || layer->widening || (dtype != DType::kFloat32 && dtype != DType::kFloat64) ||
         values.info(layer->weights).dtype != dtype || !values.is_private(layer->weights))
       return;
     const std::vector<Link> links = links_after(values, *layer);

@@ -20,7 +20,10 @@ bool has_epilogue(const FrozenValues& values, const Layer& layer) {
 
 bool may_follow(const FrozenValues& values, const Layer& first, const Layer& next) {
   return next.input == first.input && next.matrix->transpose_a == first.matrix->transpose_a &&
-         values.info(next.weights).dtype == values.info(first.weights).dtype;
+         values.info(next.weights).dtype == values.info(first.weights).dtype &&
+         !next.widening == !first.widening &&
+         values.info(values.node(next.product).inputs[1]).dtype ==
+             values.info(values.node(first.product).inputs[1]).dtype;
 }
 
 // By their first products. Only neighbours join, or results would be held long before their use.
@@ -47,7 +50,8 @@ void join_siblings(Rewriter& rewriter, const std::vector<Layer>& layers) {
     biases.push_back(bias_vector(rewriter, layer));
   }
   const ValueId rows = input_rows(rewriter, layers.front());
-  ValueId joined = rewriter.add(ops::MatrixMul{}, {rows, rewriter.add(ops::Concat{1}, weights)});
+  const ValueId columns = widened(rewriter, layers.front(), rewriter.add(ops::Concat{1}, weights));
+  ValueId joined = rewriter.add(ops::MatrixMul{}, {rows, columns});
   if (std::ranges::any_of(layers, [](const Layer& layer) { return layer.bias != kNoValue; }))
     joined = rewriter.apply(Pointwise::kAdd, joined, rewriter.add(ops::Concat{0}, biases));
   int64_t begin = 0;

@@ -29,6 +29,11 @@ std::optional<Layer> layer_at(const FrozenValues& values, ValueId id) {
   if ((layer.matrix == nullptr && !convolves) || values.is_fixed(id)) return std::nullopt;
   layer.input = node.inputs[0];
   layer.weights = node.inputs[1];
+  if (const Node& cast = values.node(layer.weights);
+      cast.op->kind() == OpKind::kTypeCvt && !values.may_be_stored(layer.weights)) {
+    layer.widening = cast.op;
+    layer.weights = cast.inputs[0];
+  }
   if (!values.may_be_stored(layer.weights)) return std::nullopt;
   layer.channels = values.info(id).shape[1];
 
@@ -41,6 +46,10 @@ std::optional<Layer> layer_at(const FrozenValues& values, ValueId id) {
     layer.result = reader;
   }
   return layer;
+}
+
+ValueId widened(GraphWriter& writer, const Layer& layer, ValueId weights) {
+  return layer.widening ? writer.add(layer.widening, {weights}) : weights;
 }
 
 ValueId as_columns(GraphWriter& writer, const Layer& layer, ValueId weights) {

@@ -12,6 +12,7 @@ struct Layer {
   ValueId product = kNoValue;
   ValueId input = kNoValue;
   ValueId weights = kNoValue;
+  OpPtr widening;             // The cast, if any, that leads from narrow weights to the product.
   ValueId bias = kNoValue;    // If nothing but the addition of one reads the product.
   ValueId result = kNoValue;  // That sum, or else the product.
   int64_t channels = 0;
@@ -25,6 +26,8 @@ std::optional<Layer> layer_at(const FrozenValues& values, ValueId id);
 // shape and dtype: that operand. Otherwise kNoValue.
 ValueId channel_operand(const FrozenValues& values, ValueId reader, ValueId value, int axis);
 
+// Weights in the new graph, in the type that the product takes.
+ValueId widened(GraphWriter& writer, const Layer& layer, ValueId weights);
 // For a matrix product, from the weights as it takes them: a column for each channel.
 ValueId as_columns(GraphWriter& writer, const Layer& layer, ValueId weights);
 // Its input in the new graph, with a row for each of the result's.

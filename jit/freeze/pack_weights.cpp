@@ -18,48 +18,84 @@ constexpr int kMostPanelsAsOne = 8;
 int64_t panel_width(const Target& target, DType dtype) {
   const int64_t vector_bytes =
       target.generates_code() ? target.generated_unit().bytes : target.portable_unit.bytes;
-  return std::max(kVectorsPerPanel * vector_bytes, kLineBytes) / item_size(carrier_of(dtype));
+  const int64_t lane_bytes = target.generates_code() ? std::max<int64_t>(item_size(dtype), 4)
+                                                     : item_size(carrier_of(dtype));
+  return std::max(kVectorsPerPanel * vector_bytes, kLineBytes) / lane_bytes;
 }
 
-// The columns from `begin` on, in panels. kNoValue if they may not be stored.
-ValueId prepare_panels(Rewriter& rewriter, const Layer& layer, int64_t begin, int64_t panels,
-                       int64_t width) {
-  const ValueInfo& info = rewriter.values().info(layer.weights);
-  const int64_t depth = element_count(info.shape) / layer.channels;
-  Recipe recipe = rewriter.values().recipe_of(layer.weights);
+// Some of a matrix's columns, in panels. Neighbours along the sum that a dot product takes as one
+// word lie side by side.
+struct Panels {
+  int64_t begin = 0;
+  int64_t count = 0;
+  int64_t width = 0;
+  int64_t word = 1;
+
+  int64_t end() const { return begin + (count * width); }
+};
+
+int64_t depth_of(const FrozenValues& values, const Layer& layer) {
+  return element_count(values.info(layer.weights).shape) / layer.channels;
+}
+
+int64_t elements_per_word(const FrozenValues& values, const Layer& layer, const Target& target) {
+  const DType weights = values.info(layer.weights).dtype;
+  const Node& input = values.node(layer.input);
+  const bool of_bytes =
+      is_byte(weights) && is_integer(values.info(layer.product).dtype) &&
+      is_byte(
+          values.info(input.op->kind() == OpKind::kTypeCvt ? input.inputs[0] : layer.input).dtype);
+  const bool of_bfloat16 = weights == DType::kBFloat16 && target.generates_dots_of(weights) &&
+                           values.info(layer.input).dtype == weights &&
+                           values.is_exact(layer.input);
+  if (!target.generates_code() || !(of_bytes || of_bfloat16)) return 1;
+  const int64_t elements = 4 / item_size(weights);
+  return depth_of(values, layer) % elements == 0 ? elements : 1;
+}
+
+// kNoValue if they may not be stored.
+ValueId prepare_panels(Rewriter& rewriter, const Layer& layer, const Panels& panels) {
+  const FrozenValues& values = rewriter.values();
+  const int64_t words = depth_of(values, layer) / panels.word;
+  Recipe recipe = values.recipe_of(layer.weights);
   GraphWriter writer(recipe.graph);
-  const ValueId columns = writer.range(as_columns(writer, layer, recipe.graph.outputs[0]), 1, begin,
-                                       begin + (panels * width));
-  recipe.graph.outputs = {
-      writer.shuffle(writer.reshape(columns, {depth, panels, width}), {1, 0, 2})};
-  return rewriter.prepare(std::move(recipe), {info.dtype, {panels, depth, width}});
+  const ValueId columns = writer.range(as_columns(writer, layer, recipe.graph.outputs[0]), 1,
+                                       panels.begin, panels.end());
+  recipe.graph.outputs = {writer.shuffle(
+      writer.reshape(columns, {words, panels.word, panels.count, panels.width}), {2, 0, 3, 1})};
+  return rewriter.prepare(std::move(recipe), {values.info(layer.weights).dtype,
+                                              {panels.count, words, panels.width, panels.word}});
 }
 
 // It is the result that is reshaped and not the weights, so a reader whose loops do not fit the
 // panels costs no copy of them.
-ValueId multiply_by_panels(Rewriter& rewriter, const Layer& layer, int64_t begin, int64_t panels,
-                           int64_t width) {
-  const ValueId packed = prepare_panels(rewriter, layer, begin, panels, width);
+ValueId multiply_by_panels(Rewriter& rewriter, const Layer& layer, const Panels& panels) {
+  const ValueId packed = prepare_panels(rewriter, layer, panels);
   if (packed == kNoValue) return kNoValue;
-  ValueId product = rewriter.add(ops::Einsum{"mk,nkp->mnp"}, {input_rows(rewriter, layer), packed});
+  const int64_t words = depth_of(rewriter.values(), layer) / panels.word;
+  const ValueId rows = rewriter.reshape(input_rows(rewriter, layer), {-1, words, panels.word});
+  ValueId product =
+      rewriter.add(ops::Einsum{"mkw,nkpw->mnp"}, {rows, widened(rewriter, layer, packed)});
   if (layer.bias != kNoValue) {
     const ValueId bias =
-        rewriter.range(bias_vector(rewriter, layer), 0, begin, begin + (panels * width));
-    product = rewriter.apply(Pointwise::kAdd, product, rewriter.reshape(bias, {panels, width}));
+        rewriter.range(bias_vector(rewriter, layer), 0, panels.begin, panels.end());
+    product = rewriter.apply(Pointwise::kAdd, product,
+                             rewriter.reshape(bias, {panels.count, panels.width}));
   }
-  return rewriter.reshape(product, {-1, panels * width});
+  return rewriter.reshape(product, {-1, panels.count * panels.width});
 }
 
 // (K, N) is stored as (N / width, K, width), and the columns that remain as one narrower panel.
-void pack_matrix(Rewriter& rewriter, const Layer& layer, int64_t width) {
+void pack_matrix(Rewriter& rewriter, const Layer& layer, int64_t width, int64_t word) {
   if (layer.channels < width) return;
   if (layer.channels % width != 0 && layer.channels < kMostPanelsAsOne * width)
     width = layer.channels;
   const int64_t rest = layer.channels % width;
-  ValueId result = multiply_by_panels(rewriter, layer, 0, layer.channels / width, width);
+  ValueId result = multiply_by_panels(rewriter, layer, {0, layer.channels / width, width, word});
   if (result == kNoValue) return;
   if (rest > 0) {
-    const ValueId last = multiply_by_panels(rewriter, layer, layer.channels - rest, 1, rest);
+    const ValueId last =
+        multiply_by_panels(rewriter, layer, {layer.channels - rest, 1, rest, word});
     if (last == kNoValue) return;
     result = rewriter.add(ops::Concat{1}, {result, last});
   }
@@ -94,7 +130,8 @@ void pack_filter(Rewriter& rewriter, const Layer& layer, int64_t width) {
   const Node& node = values.node(layer.product);
   std::vector<ValueId> operands;
   for (const ValueId input : node.inputs) operands.push_back(rewriter[input]);
-  operands[1] = rewriter.reshape(rewriter.shuffle(packed, inverse), info.shape);
+  operands[1] =
+      widened(rewriter, layer, rewriter.reshape(rewriter.shuffle(packed, inverse), info.shape));
   rewriter.replace(layer.product, rewriter.add(node.op, std::move(operands)));
 }
 
@@ -108,7 +145,8 @@ void pack_weights(Freezing& state, const Target& target) {
     const std::optional<Layer> layer = layer_at(rewriter.values(), id);
     if (!layer) return;
     const int64_t width = panel_width(target, rewriter.values().info(id).dtype);
-    (layer->matrix != nullptr ? pack_matrix : pack_filter)(rewriter, *layer, width);
+    if (layer->matrix == nullptr) return pack_filter(rewriter, *layer, width);
+    pack_matrix(rewriter, *layer, width, elements_per_word(rewriter.values(), *layer, target));
   });
 }
 

@@ -6,12 +6,6 @@
 #include "ops/transform.h"
 
 namespace einjit::jit {
-namespace {
-
-// A scale or a bias may go into any number of results.
-constexpr double kUncountedBytes = 64 << 10;
-
-}  // namespace
 
 Rewriter::Rewriter(Freezing& state)
     : GraphWriter(result_),
@@ -34,7 +28,7 @@ ValueId Rewriter::prepare(Recipe recipe, const ValueInfo& result) {
   std::vector<int> counted;
   for (const int input : recipe.inputs) {
     source_bytes += bytes_of(state_.inputs[input]);
-    if (bytes_of(state_.inputs[input]) > kUncountedBytes) counted.push_back(input);
+    if (bytes_of(state_.inputs[input]) > kSmallBytes) counted.push_back(input);
   }
   const double share = std::min(1.0, bytes_of(result) / source_bytes);
   if (std::ranges::any_of(counted, [&](int input) { return state_.copies[input] + share > 1.001; }))

@@ -18,6 +18,7 @@ from einjit._torch.programs import DTYPES, name_of
 Extent: TypeAlias = "int | torch.SymInt | Value"
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _SYMBOLIC_DTYPES = dict(zip(SYMBOLIC, (torch.int64, torch.float64, torch.bool), strict=True))
+_VIEWS = {ops.Reshape, ops.Broadcast, ops.Dimshuffle, ops.AddAxis, ops.RemoveAxis, ops.Subtensor}
 
 
 class Unsupported(Exception):
@@ -115,6 +116,17 @@ class Value:
     def to(self, dtype: torch.dtype) -> "Value":
         return self if dtype == self.dtype else self.g.emit(ops.TypeCvt, (name_of(dtype),), self)
 
+    def rounded(self) -> "Value":
+        """As eager holds it. A bfloat16 value may have more digits, but dot products need none."""
+        if self.dtype != torch.bfloat16 or self.index in self.g.exact:
+            return self
+        cast = self.g.emit(ops.TypeCvt, ("bfloat16",), self)
+        return Value(self.g, cast.index, self.example)
+
+    def as_factor(self, dtype: torch.dtype) -> "Value":
+        """Widened, as a product takes it within an operator on tensors of `dtype`."""
+        return (self.to(dtype).rounded() if dtype == torch.bfloat16 else self).widened()
+
     def widened(self) -> "Value":
         return self.to(opmath(self.dtype))
 
@@ -154,7 +166,7 @@ class Value:
         self, part: "Value", dim: int, start: Any = None, end: Any = None, step: Any = None
     ) -> "Value":
         items, bounds = self._slicing(dim, start, end, step)
-        return self.g.emit(ops.SetSubtensor, (items,), self, part.to(self.dtype), *bounds)
+        return self.g.emit(ops.SetSubtensor, (items,), self, part.to(self.dtype).rounded(), *bounds)
 
     def _slicing(self, dim: int, *bounds: Any) -> tuple[Any, list["Value"]]:
         item = (dim % self.ndim, *(bound is not None for bound in bounds), False)
@@ -214,18 +226,24 @@ class Emitter:
         self.result: Any = None  # The example of what the operator being lowered returns.
         self.used: Container[int] = ()  # Which of several results are read. Others may be None.
         self.number_input = number_input
+        self.exact: set[int] = set()  # Values that have no more digits than their dtype.
         self._constants: dict[tuple[str, torch.dtype], Value] = {}
 
     def input(self, dtype: torch.dtype, shape: Sequence[Any], example: Any = None) -> Value:
         known = [n if type(n) is int else None for n in shape]
-        return Value(self, self.builder.add_input(_core.ValueInfo(name_of(dtype), known)), example)
+        index = self.builder.add_input(_core.ValueInfo(name_of(dtype), known))
+        self.exact.add(index)
+        return Value(self, index, example)
 
     def apply(self, op: ops._Op, *arguments: Value) -> Value:
         return self._add(op._native(), arguments)
 
     def emit(self, kind: Any, parameters: tuple[Any, ...], *arguments: Value) -> Value:
         """`apply(kind(*parameters), ...)`, which makes each op once."""
-        return self._add(_native(kind, *parameters), arguments)
+        result = self._add(_native(kind, *parameters), arguments)
+        if kind is ops.TypeCvt or (kind in _VIEWS and arguments[0].index in self.exact):
+            self.exact.add(result.index)
+        return result
 
     def _add(self, op: _core.Op, arguments: Sequence[Value]) -> Value:
         try:
@@ -289,7 +307,7 @@ class Emitter:
         return self.iota([extent, *[1] * (-1 - dim)])
 
     def concat(self, parts: Sequence[Value], dim: int) -> Value:
-        return self.emit(ops.Concat, (dim,), *parts)
+        return self.emit(ops.Concat, (dim,), *(part.rounded() for part in parts))
 
     def einsum(self, equation: str, *operands: Value) -> Value:
         return self.emit(ops.Einsum, (equation,), *operands)

@@ -25,7 +25,9 @@ def masked_scores(
     if scale is None:
         scale = g.pointwise("rsqrt", g.scalar(query.shape[-1], torch.float64))
     groups = key.shape[1]
-    scores = g.einsum("bghqd,bgkd->bghqk", in_groups(query, groups).widened(), key.widened())
+    scores = g.einsum(
+        "bghqd,bgkd->bghqk", in_groups(query.rounded(), groups), key.rounded()
+    ).widened()
     scores = scores * g.scalar(scale, scores.dtype)
     if is_causal:
         extents = query.shape[2], key.shape[2]
@@ -68,12 +70,13 @@ def attention(
     if dropout_p:
         raise Unsupported("it has dropout")
     check_not_empty(key.shape[2])
+    value = value.rounded()
     scores = masked_scores(g, query, key, attn_mask, is_causal, scale)
     if attn_mask is not None and _is_for_one_token(attn_mask, query):
         scores, value = _without_hidden_keys(scores, value, attn_mask)
     largest = scores.reduce("max", [-1])
     largest = g.where(g.pointwise("eq", largest, -math.inf), 0, largest)
-    weights = g.pointwise("exp", without_tail(scores - largest))
+    weights = g.pointwise("exp", without_tail(scores - largest)).as_factor(value.dtype)
     total = weights.reduce("sum", [-1])
     total = g.where(g.pointwise("eq", total, 0), 1, total)
     output = g.einsum("bghqk,bgkd->bghqd", weights, value.widened()) * (1 / total)

@@ -62,6 +62,7 @@ def attention_gradients(
     if scale is None:
         scale = g.pointwise("rsqrt", g.scalar(query.shape[-1], torch.float64))
     of_query = in_groups(g.full(query.shape, 0, opmath(query.dtype)), key.shape[1])
+    grad, query, key, value = (x.rounded() for x in (grad, query, key, value))
     of_key: Value | None = None
     of_value: Value | None = None
     blocks = _query_blocks(query.shape[2], key.shape[2])
@@ -78,10 +79,12 @@ def attention_gradients(
             for x in (query, grad, output, log_sum)
         )
         weights = g.pointwise("exp", without_tail(scores - level.unsqueeze([-1])))
-        of_value = _added(of_value, g.einsum("bghqk,bghqd->bgkd", weights, of_output), seen)
+        spread = g.einsum("bghqk,bghqd->bgkd", weights.as_factor(grad.dtype), of_output)
+        of_value = _added(of_value, spread, seen)
         average = (of_output * result).reduce("sum", [-1])
         of_weights = g.einsum("bghqd,bgkd->bghqk", of_output, v)
         of_product = weights * (of_weights - average) * g.scalar(scale, weights.dtype)
+        of_product = of_product.as_factor(grad.dtype)
         of_rows = g.einsum("bghqk,bgkd->bghqd", of_product, k)
         of_query = of_rows if len(blocks) == 1 else of_query.with_slice(of_rows, 3, *rows)
         of_key = _added(of_key, g.einsum("bghqk,bghqd->bgkd", of_product, q), seen)

@@ -39,7 +39,7 @@ def put(
     x: Value, indices: dict[int, Value], updates: Value, mode: str = "set", *, wraps: bool = False
 ) -> Value:
     op = ops.IndexingSetMultiAxisVec(index_items(indices), mode=mode, wraps=wraps)
-    return x.g.apply(op, x, updates, *indices.values())
+    return x.g.apply(op, x, updates.rounded(), *indices.values())
 
 
 def _with_a_dim(x: Value) -> Value:

@@ -13,7 +13,9 @@ from einjit._backend.values import Emitter, Value
 
 @lowers(aten.mm.default, aten.bmm.default)
 def product(g: Emitter, a: Value, b: Value) -> Value:
-    return g.emit(ops.MatrixMul if a.ndim == 2 else ops.BatchedMatrixMul, (), a, b)
+    return g.emit(
+        ops.MatrixMul if a.ndim == 2 else ops.BatchedMatrixMul, (), a.rounded(), b.rounded()
+    )
 
 
 @lowers(aten.addmm.default, aten.baddbmm.default)
@@ -33,7 +35,7 @@ def _added(bias: Value, x: Value, beta: Any, alpha: Any) -> Value:
 def add_products(
     g: Emitter, bias: Value, a: Value, b: Value, *, beta: Any = 1, alpha: Any = 1
 ) -> Value:
-    return _added(bias, g.einsum("bik,bkj->ij", a.widened(), b.widened()), beta, alpha)
+    return _added(bias, g.einsum("bik,bkj->ij", a.rounded(), b.rounded()), beta, alpha)
 
 
 @lowers(aten.mv, aten.dot)

@@ -32,6 +32,7 @@ def convolution_gradients(
 ) -> list[Value | None]:
     geometry: list[Any] = [per_axis(each, x.ndim - 2) for each in (stride, padding, dilation)]
     geometry.append(int(groups))
+    grad, x, weight = grad.rounded(), x.rounded(), weight.rounded()
     if transposed:
         sides = zip(geometry[1], per_axis(output_padding, x.ndim - 2), strict=True)
         geometry[1] = [(side, side - extra) for side, extra in sides]

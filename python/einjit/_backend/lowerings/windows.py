@@ -28,6 +28,7 @@ def convolution(
     groups: int,
 ) -> Value:
     steps, sides, gaps = (per_axis(each, x.ndim - 2) for each in (stride, padding, dilation))
+    x, weight = x.rounded(), weight.rounded()
     if transposed:
         extras = zip(sides, per_axis(output_padding, x.ndim - 2), strict=True)
         uneven = [(side, side - extra) for side, extra in extras]
