@@ -1,6 +1,7 @@
 """Generates text with a decoder from Hugging Face, in PyTorch and then compiled by einjit.
 
 python examples/generate_text.py "The tallest mountain in Europe is"
+python examples/generate_text.py --weights int8  # With torchao.
 """
 
 import argparse
@@ -37,10 +38,16 @@ def main(arguments: Sequence[str] | None = None) -> tuple[str, str]:
     parser.add_argument("prompt", nargs="?", default="The tallest mountain in Europe is")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--tokens", type=int, default=64)
+    parser.add_argument("--weights", choices=("float32", "bfloat16", "int8"), default="float32")
     options = parser.parse_args(arguments)
 
     tokenizer = AutoTokenizer.from_pretrained(options.model)
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
+    dtype = torch.bfloat16 if options.weights == "bfloat16" else torch.float32
+    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype)
+    if options.weights == "int8":
+        from torchao.quantization import Int8WeightOnlyConfig, quantize_
+
+        quantize_(model, Int8WeightOnlyConfig())
     plain = generate("PyTorch", model, tokenizer, options)
     # In place: `torch.compile(model).generate` would call the original model.
     model.compile(backend="einjit", options={"freeze": True})

@@ -33,13 +33,18 @@ class Case:
     kind: str  # "text", "decoder", "image" or "speech"
     load: Callable[[], nn.Module]
     shape: tuple[int, ...]
+    precision: str = "float32"  # Or "bfloat16", or "int8" for the weights of linear layers.
 
     def model(self) -> nn.Module:
         torch.manual_seed(0)
         model = self.load().eval()
         for parameter in model.parameters():  # Out of the mapped file, into ordinary memory.
             parameter.data = parameter.data.clone()
-        return model
+        if self.precision == "int8":
+            from torchao.quantization import Int8WeightOnlyConfig, quantize_
+
+            quantize_(model, Int8WeightOnlyConfig(set_inductor_config=False))
+        return model.to(torch.bfloat16) if self.precision == "bfloat16" else model
 
     def forward(self) -> nn.Module:
         """A decoder gives the logits of its last position, as it does for a prompt."""
@@ -51,7 +56,8 @@ class Case:
     def inputs(self) -> tuple[Tensor, ...]:
         generator = torch.Generator().manual_seed(1)
         if self.kind in ("image", "speech"):
-            return (torch.randn(self.shape, generator=generator),)
+            values = torch.randn(self.shape, generator=generator)
+            return (values.bfloat16() if self.precision == "bfloat16" else values,)
         tokens = torch.randint(_LEAST_VOCABULARY, self.shape, generator=generator)
         return (tokens,) if self.kind == "decoder" else (tokens, torch.ones_like(tokens))
 

@@ -45,9 +45,9 @@ def _run_part(
     workers: Workers, key: str, options: argparse.Namespace, folder: Path
 ) -> dict[str, Result]:
     part = PARTS[key]
-    contenders = [name for name in part.contenders if name in options.contenders]
+    contenders = [name for name in part.contenders if name.split("-")[0] in options.contenders]
     names = options.models or part.usual_cases
-    names = [name for name in names if key != "token" or CASES[name].kind == "decoder"]
+    names = [name for name in names if "token" not in key or CASES[name].kind == "decoder"]
     if not names or not contenders:
         return {}
     results = {}

@@ -34,6 +34,20 @@ class Part:
 PARTS = {
     "inference": Part("Inference with freeze", work.inference, CONTENDERS, list(CASES)),
     "token": Part("One token", work.token, CONTENDERS, ["distilgpt2", "smollm2"]),
+    "bfloat16": Part(
+        "Inference in bfloat16",
+        work.bfloat16_inference,
+        IN_PYTORCH,
+        ["minilm-1x128", "minilm-8x64", "t5-encoder", "dinov2", "resnet18"],
+        tolerance=0.1,
+    ),
+    "int8-token": Part(
+        "One token with int8 weights",
+        work.int8_token,
+        ("einjit", "einjit-float32", "inductor", "onnxruntime"),
+        ["smollm2"],
+        tolerance=0.2,
+    ),
     "training": Part(
         "Forward and backward",
         work.training,

@@ -31,6 +31,21 @@ def _export_onnx(model: nn.Module, inputs: Inputs, folder: Path) -> None:
     )
 
 
+def _export_onnx_int8(model: nn.Module, inputs: Inputs, folder: Path) -> None:
+    """Its fastest form of 8-bit weights, which rounds the activations to int8 too."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    _export_onnx(model, inputs, folder)
+    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.ERROR)
+    path = str(folder / "model.onnx")
+    quantiser = MatMulNBitsQuantizer(
+        path, bits=8, block_size=64, is_symmetric=True, accuracy_level=4
+    )
+    quantiser.process()
+    (folder / "model.onnx.data").unlink(missing_ok=True)
+    quantiser.model.save_model_to_file(path, use_external_data_format=True)
+
+
 def _load_onnx(folder: Path, inputs: list[np.ndarray]) -> Call:
     import onnxruntime
 
@@ -86,5 +101,6 @@ class Runtime(NamedTuple):
 
 RUNTIMES = {
     "onnxruntime": Runtime(_export_onnx, _load_onnx),
+    "onnxruntime-int8": Runtime(_export_onnx_int8, _load_onnx),
     "openvino": Runtime(_export_openvino, _load_openvino),
 }

@@ -50,6 +50,11 @@ def _comparisons(part: str, results: Results) -> Iterator[tuple[str, list[float 
     elif part == "token":
         yield "Token: speed over ONNX Runtime's or OpenVINO's", speed("onnxruntime", "openvino")
         yield "Token: speed over eager's or Inductor's", speed("eager", "inductor")
+    elif part == "bfloat16":
+        yield "bfloat16: speed over eager's or Inductor's", speed("eager", "inductor")
+    elif part == "int8-token":
+        yield "Token in int8: speed over einjit's in float32", speed("einjit-float32")
+        yield "Token in int8: speed over ONNX Runtime's", speed("onnxruntime")
     elif part == "training":
         yield "Training: speed over eager's or Inductor's", speed("eager", "inductor")
         peaks = [_ratio(each.bytes, ["eager"]) for each in results.values()]

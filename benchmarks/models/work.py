@@ -32,10 +32,13 @@ class Entry:
     case: Case
     folder: Path  # For exported models and Inductor's cache.
 
+    def in_precision(self, precision: str) -> Entry:
+        return dataclasses.replace(self, case=dataclasses.replace(self.case, precision=precision))
+
     def compiled(self, model: nn.Module, freeze: bool = True) -> nn.Module:
         if self.contender == "eager":
             return model
-        if self.contender == "einjit":
+        if self.contender.startswith("einjit"):
             options = {"freeze": freeze, "fallback": False}
             return torch.compile(model, backend="einjit", fullgraph=True, options=options)
         import torch._inductor.config as inductor
@@ -63,7 +66,7 @@ class Outcome(NamedTuple):
 
 
 def _to_be_timed(*calls: Call) -> Outcome:
-    return Outcome(fingerprint(calls[0]()), {}, calls)
+    return Outcome(fingerprint(torch.as_tensor(calls[0]()).float()), {}, calls)
 
 
 def inference(entry: Entry) -> Outcome:
@@ -91,6 +94,17 @@ def token(entry: Entry) -> Outcome:
     if entry.contender == "eager":
         calls.append(decoding.with_growing_cache(model, prompt))
     return _to_be_timed(*calls)
+
+
+def bfloat16_inference(entry: Entry) -> Outcome:
+    return inference(entry.in_precision("bfloat16"))
+
+
+def int8_token(entry: Entry) -> Outcome:
+    """ONNX Runtime quantises the float32 model itself."""
+    if entry.contender == "onnxruntime":
+        return token(dataclasses.replace(entry, contender="onnxruntime-int8"))
+    return token(entry if entry.contender == "einjit-float32" else entry.in_precision("int8"))
 
 
 def _bytes_before_compiling(entry: Entry, grad: bool) -> int:
@@ -167,7 +181,7 @@ def begin(work: Callable[[Entry], Outcome], entry: Entry) -> tuple[Fingerprint, 
     """Does the work once, and keeps it for `time_again` in place of the last case's."""
     warnings.simplefilter("ignore", FutureWarning)
     _calls.clear()
-    if entry.contender in ("einjit", "inductor") and work is not first_call:
+    if entry.contender.startswith(("einjit", "inductor")) and work is not first_call:
         torch.compiler.reset()
     gc.collect()
     with torch.no_grad():

@@ -130,15 +130,20 @@ def test_a_token_ignores_only_what_its_mask_hides():
     assert recorder.runs == 1 and expected.isnan().any()
 
 
-def test_the_example(tmp_path, capsys):
+@pytest.mark.parametrize(("kind", "weights"), [("gpt2", "float32"), ("llama", "int8")])
+def test_the_example(tmp_path, capsys, kind, weights):
+    if weights == "int8":
+        pytest.importorskip("torchao")
     tokenizers = pytest.importorskip("tokenizers")
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{i}": i for i in range(WORDS)}))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w1")
     tokenizer.save_pretrained(tmp_path)
-    decoder("gpt2").save_pretrained(tmp_path)
+    decoder(kind).save_pretrained(tmp_path)
     einjit.cache_clear()
-    plain, ours = generate_text.main(["w5 w6 w7", "--model", str(tmp_path), "--tokens", "5"])
+    plain, ours = generate_text.main(
+        ["w5 w6 w7", "--model", str(tmp_path), "--tokens", "5", "--weights", weights]
+    )
     assert ours == plain and len(ours.split()) == 8
     assert "tokens a second" in capsys.readouterr().out
     assert einjit.cache_info().kernels > 0

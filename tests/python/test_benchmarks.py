@@ -18,6 +18,7 @@ from benchmarks import (
     indexing,
     integers,
     many_cores,
+    narrow,
     new_sizes,
     order,
     planning,
@@ -56,6 +57,12 @@ def test_fusion_benchmark_runs(capsys):
 def test_integer_benchmark_runs(capsys):
     assert integers.main(["--name", "(arrays-int64|dropout)-100$"]) == 0
     assert "| dropout-100 " in capsys.readouterr().out
+
+
+def test_narrow_benchmark_runs(capsys):
+    pytest.importorskip("torch")
+    assert narrow.main(["--name", "(bfloat16|int8) 4x768x768|neighbours 32", "--side", "256"]) == 0
+    assert "| 4-bit neighbours 32 " in capsys.readouterr().out
 
 
 def test_convolution_benchmark_runs(capsys):
