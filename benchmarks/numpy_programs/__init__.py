@@ -1,0 +1,1 @@
+"""Ordinary NumPy programs, each timed as it is and under `einjit.jit`."""
