@@ -19,7 +19,7 @@
 namespace einjit::jit {
 namespace {
 
-constexpr DType kReal = DType::kFloat32;
+constexpr DType kPointType = DType::kFloat32;
 constexpr int kTaps = 3;
 constexpr int kResults = 4;  // Of one tile.
 constexpr int kNodes = kResults + kTaps - 1;
@@ -68,11 +68,11 @@ struct ThreeTaps {
 bool is_product_of_loads(const Program& program, const Statement& statement) {
   const auto is_plain = [&](const Formula& factor) {
     return factor.expr.is_load() && factor.inputs[0].lookups.empty() &&
-           program.buffers[factor.inputs[0].buffer].layout.dtype == kReal;
+           program.buffers[factor.inputs[0].buffer].layout.dtype == kPointType;
   };
   bool looks_up = !statement.output.lookups.empty();
   for_each_read(statement, [&](const Access& read) { looks_up |= !read.lookups.empty(); });
-  return statement.factors.size() == 2 && statement.dtype() == kReal && !looks_up &&
+  return statement.factors.size() == 2 && statement.dtype() == kPointType && !looks_up &&
          std::ranges::all_of(statement.factors, is_plain);
 }
 
@@ -163,7 +163,7 @@ class NodeRewriter {
     products.extents[window.position] = ceil_div(direct.extents[window.position], kResults);
     products.extents[window.tap] = 1;
     products.extents.push_back(kNodes);
-    products.factors = {load_of(evaluate_image(direct, window), kReal),
+    products.factors = {load_of(evaluate_image(direct, window), kPointType),
                         filter_at_nodes(direct, window)};
     std::vector<int> axes = axes_of(direct.output);
     const Access& filter = direct.factors[1 - window.image].inputs[0];
@@ -208,15 +208,15 @@ class NodeRewriter {
     return static_cast<int>(program_.buffers.size()) - 1;
   }
   int add_temporary(const Sizes& shape) {
-    return add_buffer({.layout = dense_layout(kReal, shape)});
+    return add_buffer({.layout = dense_layout(kPointType, shape)});
   }
   int add_table(Row (*row_of)(int)) {
     const Tensor table = Tensor::zeros(DType::kFloat64, {kNodes, kNodes});
     for (int node = 0; node < kNodes; ++node)
       std::memcpy(table.data.get() + (node * sizeof(Row)), row_of(node).data(), sizeof(Row));
     return add_buffer({.role = Buffer::Role::kConstant,
-                       .layout = dense_layout(kReal, table.shape),
-                       .constant = table.as(kReal)});
+                       .layout = dense_layout(kPointType, table.shape),
+                       .constant = table.as(kPointType)});
   }
 
   void add(Statement statement) {
@@ -285,8 +285,8 @@ class NodeRewriter {
       Access own_pixels = compose(identity_access(0, extents), pixels);
       add_to_start(own_pixels, window.dim, tiles.first_position * step);
       add({.extents = extents,
-           .factors = {load_of(std::move(own_pixels), kReal),
-                       load_of(access_along(image_table_, {node, element}), kReal)},
+           .factors = {load_of(std::move(own_pixels), kPointType),
+                       load_of(access_along(image_table_, {node, element}), kPointType)},
            .output = compose(from_first, whole),
            .origin = direct.origin});
     }
@@ -303,9 +303,10 @@ class NodeRewriter {
       add_to_start(at_tap, window.tap, tap);
       formula.inputs.push_back(compose(at_tap, direct.factors[1 - window.image].inputs[0]));
       formula.inputs.push_back({filter_table_, {{node_axis(direct), 0}}, {0, tap}});
-      const int weight = expr.load(2 * tap, kReal);
-      const int factor = expr.load((2 * tap) + 1, kReal);
-      sum = expr.apply(tap == 0 ? Pointwise::kMul : Pointwise::kFma3, kReal, weight, factor, sum);
+      const int weight = expr.load(2 * tap, kPointType);
+      const int factor = expr.load((2 * tap) + 1, kPointType);
+      sum = expr.apply(tap == 0 ? Pointwise::kMul : Pointwise::kFma3, kPointType, weight, factor,
+                       sum);
     }
     return formula;
   }
@@ -331,8 +332,8 @@ class NodeRewriter {
     Access from_first = identity_access(0, results.extents);
     add_to_start(from_first, window.position, tiles.first);
     results.factors = {
-        load_of(compose(from_first, sums), kReal),
-        load_of(access_along(result_table_, {node_axis(direct), window.tap}), kReal)};
+        load_of(compose(from_first, sums), kPointType),
+        load_of(access_along(result_table_, {node_axis(direct), window.tap}), kPointType)};
     add(std::move(results));
   }
 
