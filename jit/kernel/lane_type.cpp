@@ -17,16 +17,21 @@ bool can_load(const Operand& operand) {
   return !operand.swapped && (!operand.is_index || operand.dtype == DType::kInt32);
 }
 
-// With a complex result, the parts lie in pairs of lanes, and every value must be complex.
-// With a real one, they are values of their own.
-bool can_compute(const Expr& body, const ExprNode& node) {
+// In pairs of lanes, every value must be complex. Otherwise the parts are values of their own.
+bool can_compute(const Expr& body, const ExprNode& node, bool in_pairs) {
   using enum Pointwise;
-  const bool in_pairs = is_complex(body.dtype());
   if (in_pairs && !is_complex(node.dtype)) return false;
   if (node.kind != ExprNode::Kind::kApply) return true;
   if (!is_complex(body.nodes[node.args[node.arity() - 1]].dtype)) return true;
   return is_among(node.mode, {kAdd, kSub, kMul, kNeg, kConj}) ||
-         (!in_pairs && is_among(node.mode, {kAbs, kReal, kImag, kWhere}));
+         (!in_pairs && is_among(node.mode, {kAbs, kReal, kImag, kWhere, kDiv, kExp}));
+}
+
+bool fits_pairs(const Expr& body, std::span<const Operand> inputs) {
+  return std::ranges::all_of(body.nodes, [&](const ExprNode& node) {
+    return can_compute(body, node, true) &&
+           (node.kind != ExprNode::Kind::kLoad || is_complex(inputs[node.args[0]].dtype));
+  });
 }
 
 // One or two of the cheapest operations, on integers of one byte and nothing wider.
@@ -80,14 +85,14 @@ std::optional<DType> lane_type(const Expr& body, std::span<const Operand> inputs
     if (item_size(output.dtype) == 16) return DType::kComplex128;
     return item_size(output.dtype) == 8 ? DType::kFloat64 : DType::kFloat32;
   }
-  const bool complex = is_complex(body.dtype());
-  if (output.swapped || is_complex(output.dtype) != complex ||
+  const bool complex = is_complex(body.dtype()) && (folds || fits_pairs(body, inputs));
+  if (output.swapped || is_complex(output.dtype) != is_complex(body.dtype()) ||
       is_better_narrow(body, inputs, output, folds)) {
     return std::nullopt;
   }
   bool has_doubles = false;
   for (const ExprNode& node : body.nodes) {
-    if (!can_compute(body, node)) return std::nullopt;
+    if (!can_compute(body, node, complex)) return std::nullopt;
     has_doubles = has_doubles || is_double(node.dtype);
     if (node.kind != ExprNode::Kind::kLoad) continue;
     const Operand& input = inputs[node.args[0]];
@@ -98,6 +103,9 @@ std::optional<DType> lane_type(const Expr& body, std::span<const Operand> inputs
   const bool has_long_sums = folds && is_long(body.dtype());
   const bool wide = has_long_sums || is_long(output.dtype) || (has_doubles && (!folds || complex));
   if (folds && wide != has_long_sums) return std::nullopt;
+  if (is_complex(output.dtype) && !complex &&
+      (output.dtype != body.dtype() || wide != is_long(output.dtype)))
+    return std::nullopt;
   const DType single = complex ? DType::kComplex64 : DType::kFloat32;
   return wide ? widened(single) : single;
 }

@@ -34,9 +34,12 @@ double integer_operations(const Expr& expr, const ExprNode& node) {
 // With the portable kernels, integers are divided one by one.
 double operations_of(const Expr& expr, const ExprNode& node, bool is_generated) {
   constexpr double kModulus = 24;
+  constexpr double kComplexFunction = 100;
   if (node.kind != ExprNode::Kind::kApply) return node.kind == ExprNode::Kind::kCast ? 1 : 0;
   if (is_generated && is_integer(node.dtype)) return integer_operations(expr, node);
   if (node.mode == Pointwise::kAbs && is_complex(expr.nodes[node.args[0]].dtype)) return kModulus;
+  if (is_complex(node.dtype) && (node.mode == Pointwise::kExp || node.mode == Pointwise::kDiv))
+    return kComplexFunction;
   return node.mode == Pointwise::kMul && is_complex(node.dtype) ? 5 : instructions_of(node.mode);
 }
 

@@ -38,10 +38,10 @@ Nest as_copy_of(DType lane, Nest nest) {
   return nest;
 }
 
-bool has_complex_inside(const Nest& nest) {
+bool has_complex_inside(const Nest& nest, DType lane) {
   const auto is_of_complex = [](const auto& value) { return is_complex(value.dtype); };
-  return !is_complex(nest.body.dtype()) && (std::ranges::any_of(nest.inputs, is_of_complex) ||
-                                            std::ranges::any_of(nest.body.nodes, is_of_complex));
+  return !is_complex(lane) && (std::ranges::any_of(nest.inputs, is_of_complex) ||
+                               std::ranges::any_of(nest.body.nodes, is_of_complex));
 }
 
 Nest in_real_parts(Nest nest) {
@@ -81,7 +81,7 @@ KernelPtr compile_xbyak(const Nest& nest, const Tiling& tiling, Isa isa, std::st
         is_plain_copy(nest.body, nest.inputs, nest.output, folds)) {
       return x64::generate(x64::as_copy_of(*lane, nest), tiling, isa, *lane);
     }
-    if (x64::has_complex_inside(nest))
+    if (x64::has_complex_inside(nest, *lane))
       return x64::generate(x64::in_real_parts(nest), tiling, isa, *lane);
     return x64::generate(nest, tiling, isa, *lane);
   });

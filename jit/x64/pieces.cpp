@@ -67,6 +67,7 @@ bool PieceChoice::can_mask(bool has_narrow_masks) const {
            operand.strides[vector_axis_] == item_bytes && (item_bytes >= 4 || has_narrow_masks) &&
            (item_bytes < 16 || is_complex(nest_.body.dtype()));
   };
+  if (is_complex(nest_.output.dtype) && !is_complex(nest_.body.dtype())) return false;
   return std::ranges::all_of(nest_.inputs, allows_masks) && allows_masks(nest_.output);
 }
 

@@ -200,11 +200,12 @@ RegisterTile::Points RegisterTile::all_points() const {
   return points;
 }
 
-// A real body reads a complex64 as the two words of a long, and a complex128 part by part.
+// A real body reads a complex64 as the two words of a long, and a complex128 part by part. It
+// writes both part by part.
 DType RegisterTile::element_of(int operand) const {
   const DType dtype = nest_.operand(operand).dtype;
   if (complex_) return dtype;
-  return dtype == DType::kComplex64 ? DType::kUInt64 : real_of(dtype);
+  return dtype == DType::kComplex64 && operand != output() ? DType::kUInt64 : real_of(dtype);
 }
 
 Strip RegisterTile::strip_of(int operand, const Point& point) const {
@@ -251,9 +252,15 @@ ElementAccess RegisterTile::access_to(VectorCode& code, int operand, const Point
 VectorCode RegisterTile::compute_and_store() const {
   VectorCode code(format_);
   Loader loader(*this, code, kept_);
-  const auto value_of = [&](int point) {
-    return to_elements(code, loader.evaluate_at(kept_[point], nest_.body.root() + 1).back(),
-                       nest_.output.dtype);
+  const int parts = is_complex(nest_.output.dtype) && !complex_ ? 2 : 1;
+  std::vector<Value> results(static_cast<size_t>(parts) * kept_.size(), kNone);
+  const auto value_of = [&](int strip) {
+    if (const int point = strip / parts; results[strip] == kNone) {
+      const auto last = loader.evaluate_at(kept_[point], nest_.body.root() + 1).last(parts);
+      for (int part = 0; part < parts; ++part)
+        results[(point * parts) + part] = to_elements(code, last[part], element_of(output()));
+    }
+    return results[strip];
   };
   access_to(code, output(), kept_).store_all(value_of, tiling_.stream_output);
   code.interleave(tiling_.interleave);

@@ -1,6 +1,7 @@
 #include "jit/x64/split_complex.h"
 
 #include <bit>
+#include <limits>
 #include <vector>
 
 #include "core/error.h"
@@ -16,7 +17,9 @@ class Splitter {
 
   Expr run(const Expr& body) {
     for (const ExprNode& node : body.nodes) values_.push_back(restate(node));
-    if (values_.back().real != expr_.root()) expr_.cast(values_.back().real, body.dtype());
+    const auto [real, imaginary] = values_.back();
+    if (imaginary >= 0 || real != expr_.root()) expr_.cast(real, real_of(body.dtype()));
+    if (imaginary >= 0) expr_.cast(imaginary, real_of(body.dtype()));
     return std::move(expr_);
   }
 
@@ -94,9 +97,70 @@ class Splitter {
         return {op(kAbs, a.real, a.imaginary)};
       case kWhere:
         return {where(a.real, b.real, c.real), where(a.real, b.imaginary, c.imaginary)};
+      case kDiv:
+        return quotient(a, b);
+      case kExp:
+        return exponential(a);
       default:
         throw InternalError(concat(name_of(node.mode), " has no form on the parts of a number"));
     }
+  }
+
+  // As scalar::safe_scale.
+  int safe_scale(Parts z) {
+    const DType dtype = dtype_of(z.real);
+    const auto scale_for = [&]<class Real>(Real /*zero*/) {
+      using Limits = std::numeric_limits<Real>;
+      const int size = op(kAdd, op(kAbs, z.real), op(kAbs, z.imaginary));
+      const int unless_large =
+          where(test(kGe, size, Limits::min() / Limits::epsilon()), number(1, dtype),
+                number(1 / (Limits::epsilon() * Limits::epsilon()), dtype));
+      return where(test(kGt, size, Limits::max() / 2), number(0.25, dtype), unless_large);
+    };
+    return dtype == DType::kFloat32 ? scale_for(0.0F) : scale_for(0.0);
+  }
+
+  // As scalar::div, with choices for its branches.
+  Parts quotient(Parts a, Parts b) {
+    const int up = safe_scale(a);
+    const int down = safe_scale(b);
+    const int is_zero = op(kAnd, test(kEq, b.real, 0), test(kEq, b.imaginary, 0));
+    const Parts x = {op(kMul, a.real, up), op(kMul, a.imaginary, up)};
+    const Parts y = {op(kMul, b.real, down), op(kMul, b.imaginary, down)};
+    const int is_flat = expr_.apply(kGe, DType::kBool, op(kAbs, y.real), op(kAbs, y.imaginary));
+    const int larger = where(is_flat, y.real, y.imaginary);
+    const int smaller = where(is_flat, y.imaginary, y.real);
+    const int ratio = op(kDiv, smaller, larger);
+    const int divisor =
+        where(is_zero, op(kAbs, b.real), op(kAdd, larger, op(kMul, smaller, ratio)));
+    const int factor = op(kDiv, down, up);
+    const Parts turned = {op(kMul, x.real, ratio), op(kMul, x.imaginary, ratio)};
+    const auto part = [&](int own, int if_flat, int if_steep) {
+      const int dividend = where(is_zero, own, where(is_flat, if_flat, if_steep));
+      return op(kMul, op(kDiv, dividend, divisor), factor);
+    };
+    return {
+        part(a.real, op(kAdd, x.real, turned.imaginary), op(kAdd, turned.real, x.imaginary)),
+        part(a.imaginary, op(kSub, x.imaginary, turned.real), op(kSub, turned.imaginary, x.real))};
+  }
+
+  // The size comes in four factors where it would overflow before a small cosine or sine shrinks
+  // it.
+  Parts exponential(Parts z) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const DType dtype = dtype_of(z.real);
+    const int is_large = test(kGt, z.real, dtype == DType::kFloat32 ? 88 : 709);
+    const int size = op(kExp, where(is_large, op(kMul, z.real, number(0.25, dtype)), z.real));
+    const int more = where(is_large, size, number(1, dtype));
+    const int has_angle = test(kLt, op(kAbs, z.imaginary), kInfinity);
+    const auto part = [&](Pointwise wave, int otherwise) {
+      int product = op(kMul, size, op(wave, z.imaginary));
+      for (int i = 0; i < 3; ++i) product = op(kMul, product, more);
+      return where(op(kOr, has_angle, op(kNot, otherwise)), product, size);
+    };
+    const int real = part(kCos, test(kEq, op(kAbs, z.real), kInfinity));
+    const int imaginary = part(kSin, test(kEq, z.real, -kInfinity));
+    return {real, where(test(kEq, z.imaginary, 0), z.imaginary, imaginary)};
   }
 
   std::span<const Operand> inputs_;

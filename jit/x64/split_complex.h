@@ -6,8 +6,9 @@
 
 namespace einjit::jit::x64 {
 
-// A body with a real result, restated without complex values. Two kinds of node then use their
-// second argument: a load of a complex input reads one part, and a modulus takes both.
+// A body restated without complex values. Two kinds of node then use their second argument: a load
+// of a complex input reads one part, and a modulus takes both. The parts of a complex result are
+// the last two nodes.
 Expr split_complex(const Expr& body, std::span<const Operand> inputs);
 
 inline bool loads_imaginary_part(const ExprNode& load) { return load.args[1] == 1; }
