@@ -24,10 +24,14 @@ Program lower_as_written(const Graph& graph, const PlanRequest& request, const C
   if (request.gopt_level < 2) fusion = Fusion::kNone;
   Program program = fuse_terms(std::move(terms), fusion, costs);
   trim_sorts(program);
-  if (fusion == Fusion::kBounded) write_in_place(program);
+  if (fusion == Fusion::kBounded) {
+    read_through_pieces(program);
+    write_in_place(program);
+  }
   bypass_call_copies(program, request);
   update_inputs(program, request);
   if (fusion == Fusion::kBounded && request.allows_winograd) apply_winograd(program, costs);
+  if (fusion == Fusion::kBounded) trim_overwritten(program);
   refine_temporaries(program);
   narrow_integers(program);
   drop_unused_buffers(program);

@@ -42,16 +42,23 @@ Program fuse_terms(TermGraph graph, Fusion fusion, const Costs& costs);
 // A sort that is stored keeps only the ranks that are read: sorting and slicing becomes selecting.
 void trim_sorts(Program& program);
 
+// A temporary that is mostly one copy, as a roll or a padding is, is not made if all its readers
+// are pointwise. They are cut where its pieces meet, and read from where those came from.
+void read_through_pieces(Program& program);
+
 // Where a buffer starts as a copy of a temporary, the two share their memory, and what later writes
 // would hide from its readers is saved, if that is little. Updates then cost what they touch.
 void write_in_place(Program& program);
 
-// A call reads a dense input, and writes a dense result, where it lies.
+// A call reads a dense input or another call's result, and writes a dense result, where it lies.
 void bypass_call_copies(Program& program, const PlanRequest& request);
 
 // Makes each output that updates an input safe to share that input's memory. The copy that it
 // starts as goes, and what its writes would hide from the input's readers is saved.
 void update_inputs(Program& program, const PlanRequest& request);
+
+// Where a buffer is copied or filled, and then mostly overwritten, only the frame is written first.
+void trim_overwritten(Program& program);
 
 // Sums windows of three taps in about half the products, where that saves time. The rounding error
 // about doubles, and a NaN or an infinity spoils up to eight neighbouring results in place of
