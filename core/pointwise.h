@@ -69,6 +69,8 @@ enum class Pointwise : uint8_t {
   kLogit,
   kNormalCdf,
   kNormalPdf,
+  kCopySign,
+  kAtan2,
   kShiftLeft,
   kShiftRight,
   kRandomBits,

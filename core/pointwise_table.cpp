@@ -15,7 +15,7 @@ using enum Pointwise;
 using enum Promotion;
 using At = const Point&;
 using scalar::add, scalar::mul, scalar::normal_cdf, scalar::sigmoid;
-using std::abs, std::exp, std::expm1, std::log, std::log1p;
+using std::abs, std::atan2, std::exp, std::expm1, std::log, std::log1p;
 using std::numbers::inv_sqrtpi, std::numbers::ln2, std::numbers::log10e, std::numbers::log2e;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -116,6 +116,42 @@ Symbol of_log_sum_exp(At at) {
   const Symbol own = at.arguments[at.by];
   const Symbol other = at.arguments[at.by ^ 1];
   return at.times(sigmoid(where((own == other) & (abs(own) == kInfinity), 0, own - other)));
+}
+
+Symbol sign_of(Symbol a) { return f(kCopySign, Symbol(1), a); }
+
+// The point is turned to within atan(0.24) of the axis, where twelve terms of the series are
+// enough.
+Symbol atan2(Symbol y, Symbol x) {
+  using std::numbers::pi;
+  constexpr double kAtanOfHalf = 0.46364760900080611621;
+  constexpr int kTerms = 12;
+  const Symbol is_steep = abs(y) > abs(x);
+  const Symbol larger = where(is_steep, abs(y), abs(x));
+  const Symbol scale = where(larger > 1, 0.25, 0x1p60);
+  const Symbol smaller = where(is_steep, abs(x), abs(y)) * scale;
+  const Symbol low =
+      where(larger == kInfinity, where(smaller == kInfinity, 1, smaller * 0), smaller);
+  const Symbol high = where((larger == kInfinity) | (larger == 0), 1, larger * scale);
+  const Symbol is_near = low < 0.236 * high;
+  const Symbol is_far = low > 0.72 * high;
+  const Symbol slope = where(is_near, 0, where(is_far, 1, 0.5));
+  const Symbol rest = (low - slope * high) / (high + slope * low);
+  const Symbol square = rest * rest;
+  Symbol series = -1.0 / ((2 * kTerms) - 1);
+  for (int term = kTerms - 2; term > 0; --term)
+    series = series * square + ((term % 2 == 0 ? 1.0 : -1.0) / ((2 * term) + 1));
+  Symbol angle =
+      where(is_near, 0, where(is_far, pi / 4, kAtanOfHalf)) + (rest * square * series + rest);
+  angle = where(is_steep, pi / 2 - angle, angle);
+  angle = where(sign_of(x) < 0, pi - angle, angle);
+  return f(kCopySign, angle, y);
+}
+
+// At the origin the slope is 0.
+Symbol of_atan2(At at) {
+  const Symbol length = one_for_zero(f(kHypot, at.x(), at.y()));
+  return at.times((at.by == 0 ? at.y() : -at.x()) / length / length);
 }
 
 // clang-format off
@@ -253,6 +289,10 @@ constexpr std::array kRows = {
         [](At at) { return at.times(f(kNormalPdf, at.x())); }),
     row(kNormalPdf, "normal_pdf", kAsFloat, 18, []<Float T>(T x) { return scalar::normal_pdf(x); },
         [](At at) { return at.times(-(saturated(at.x()) * at.result)); }),
+    row(kCopySign, "copysign", kAsFloat, 3, []<Float T>(T x, T y) { return std::copysign(x, y); },
+        [](At at) { return at.by == 0 ? at.times(sign_of(at.x()) * sign_of(at.y())) : 0; }),
+    row(kAtan2, "atan2", kAsFloat, 64, []<Composed T>(T y, T x) -> T { return atan2(y, x); },
+        of_atan2),
 
     // The rest are public.
     row(kShiftLeft, "shl", kBoolAsInt8, 1,

@@ -112,6 +112,9 @@ Value apply_inexact(VectorCode& code, const ExprNode& node, const Registers& arg
       return code.add(code.mul(a, b), code.mul(c, d));
     case kSwitchGt0:
       return code.select(Compare::kGt, a, code.zero(), b, code.zero());
+    case kCopySign:
+      return code.bit_or(code.bit_and_not(code.constant(-0.0), a),
+                         code.bit_and(code.constant(-0.0), b));
     case kAbsGrad:
       return code.select(Compare::kGt, a, code.zero(), b, code.negate(b));
     case kCondLeqMov:

@@ -256,6 +256,13 @@ def _normal_pdf(b: Builder, x: Tensor) -> Tensor:
     return b.op("Div", b.op("Exp", b.op("Mul", b.op("Mul", x, x), -0.5)), math.sqrt(math.tau))
 
 
+def _copysign(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    """ONNX cannot see the sign of a NaN."""
+    is_negative = b.op("Or", b.op("Less", y, 0), b.op("Less", b.op("Div", 1, y), 0))
+    one = b.constant(1, x.dtype)
+    return b.op("Mul", b.op("Abs", x), where(b, is_negative, b.op("Neg", one), one))
+
+
 def _sum_of_products(b: Builder, *terms: Sequence[Tensor]) -> Tensor:
     return b.fold("Add", (b.fold("Mul", (widen(b, x) for x in term)) for term in terms))
 
@@ -281,6 +288,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "log10": _logarithm(10),
     "cbrt": _cbrt,
     "hypot": _hypot,
+    "copysign": _copysign,
     "gaussian": lambda b, x: b.op("Exp", b.op("Neg", b.op("Mul", x, x))),
     "normal_cdf": _normal_cdf,
     "normal_pdf": _normal_pdf,
