@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/compile/turn_plans.h"
 #include "jit/ir/work.h"
 #include "jit/loops/slicer.h"
 #include "jit/lower/lower_graph.h"
@@ -82,6 +83,7 @@ CompiledPtr run_passes(const Graph& graph, const PlanRequest& request, const Tar
     trace("splitting folds", program);
   }
 
+  plan_turns(program, request, target);
   const Planning planning = planning_for(program, request, target, choices, memo);
   place_buffers(program, request, target);
   CompiledPtr plan;

@@ -131,7 +131,8 @@ OpPtr make_op(std::string_view name, const std::vector<Attribute>& attributes) {
 
 std::vector<OpKind> op_kinds() {
   std::vector<OpKind> kinds;
-  for (size_t i = 0; i < ops::kRows.size(); ++i) kinds.push_back(static_cast<OpKind>(i));
+  for (int i = 0; i < static_cast<int>(OpKind::kExternal); ++i)
+    kinds.push_back(static_cast<OpKind>(i));
   return kinds;
 }
 

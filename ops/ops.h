@@ -25,6 +25,7 @@
 #include "ops/primitives/subtensor.h"
 #include "ops/primitives/type_cvt.h"
 #include "ops/primitives/unit_axes.h"
+#include "ops/traced/family.h"
 #include "ops/windows/family.h"
 
 // Every op. Each is a struct of parameters with its rules, as ops/rules.h describes.
@@ -36,7 +37,7 @@
   APPLY(BatchedMatrixMul) APPLY(Einsum) APPLY(Elemwise) APPLY(TypeCvt) APPLY(Iota)    \
   APPLY(StopGradient) APPLY(CustomGrad)                                               \
   EINJIT_FOR_EACH_INDEXING_OP(APPLY) EINJIT_FOR_EACH_ORDER_OP(APPLY)                  \
-  EINJIT_FOR_EACH_WINDOWS_OP(APPLY)
+  EINJIT_FOR_EACH_WINDOWS_OP(APPLY) EINJIT_FOR_EACH_TRACED_OP(APPLY)
 // clang-format on
 
 namespace einjit {
@@ -45,6 +46,7 @@ namespace einjit {
 enum class OpKind : uint8_t { EINJIT_FOR_EACH_OP(EINJIT_ENUMERATOR) };
 #undef EINJIT_ENUMERATOR
 
+// Without those of ops/traced/.
 std::vector<OpKind> op_kinds();
 std::string_view name_of(OpKind kind);
 bool is_shape_input(OpKind kind, size_t input);

@@ -154,11 +154,12 @@ class Reader {
   std::string_view rest_;
 };
 
-// A custom gradient holds a graph, which may hold another: this bounds the recursion.
+// A custom gradient or a loop holds a graph, which may hold another: this bounds the recursion.
 class NestingGuard {
  public:
   NestingGuard() {
-    if (depth() == kMaxNesting) throw ValueError("its custom gradients are nested too deeply");
+    if (depth() == kMaxNesting)
+      throw ValueError("its custom gradients or loops are nested too deeply");
     ++depth();
   }
   ~NestingGuard() { --depth(); }

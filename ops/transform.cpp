@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -22,6 +23,8 @@ std::string identity_of(const Op& op) {
   return large ? concat('@', reinterpret_cast<uintptr_t>(&op)) : bytes_of(op);
 }
 
+}  // namespace
+
 std::vector<bool> live_nodes(const Graph& graph) {
   std::vector<bool> live(graph.nodes.size());
   for (const ValueId output : graph.outputs) live[output] = true;
@@ -32,7 +35,21 @@ std::vector<bool> live_nodes(const Graph& graph) {
   return live;
 }
 
-}  // namespace
+bool are_computed_alike(const Graph& graph, ValueId first, ValueId second) {
+  std::set<std::pair<ValueId, ValueId>> seen;
+  for (std::vector pending = {std::pair(first, second)}; !pending.empty();) {
+    const auto pair = pending.back();
+    pending.pop_back();
+    if (pair.first == pair.second || !seen.insert(pair).second) continue;
+    const Node& a = graph.nodes.at(pair.first);
+    const Node& b = graph.nodes.at(pair.second);
+    if (a.op->is_input() || a.inputs.size() != b.inputs.size() ||
+        (a.op != b.op && identity_of(*a.op) != identity_of(*b.op)))
+      return false;
+    for (size_t i = 0; i < a.inputs.size(); ++i) pending.emplace_back(a.inputs[i], b.inputs[i]);
+  }
+  return true;
+}
 
 std::vector<ValueId> inline_graph(Graph& graph, const Graph& callee,
                                   std::span<const ValueId> arguments) {
@@ -170,6 +187,7 @@ int64_t bytes_of(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (const auto* constant = ops::as<ops::Constant>(*node.op))
       bytes += constant->value.size() * item_size(constant->value.dtype);
+    if (const auto* repeat = ops::as<ops::Repeat>(*node.op)) bytes += bytes_of(*repeat->body);
   }
   return bytes;
 }

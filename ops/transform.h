@@ -16,6 +16,12 @@ namespace einjit {
 std::vector<ValueId> inline_graph(Graph& graph, const Graph& callee,
                                   std::span<const ValueId> arguments);
 
+// The nodes on which an output depends.
+std::vector<bool> live_nodes(const Graph& graph);
+
+// Whether the two come from the same inputs by the same ops.
+bool are_computed_alike(const Graph& graph, ValueId first, ValueId second);
+
 // Removes common and dead nodes. Inputs always stay.
 Graph simplify(const Graph& graph);
 

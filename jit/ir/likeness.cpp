@@ -101,7 +101,7 @@ Likeness& Likeness::add_step(const Step& step) {
   } else if (const auto* loop = std::get_if<Loop>(&step)) {
     add_loop(*loop);
   } else if (const auto* call = std::get_if<Call>(&step)) {
-    const auto& [op, inputs, output, threads, cycles] = *call;
+    const auto& [op, inputs, output, threads, cycles, turn] = *call;
     add(reinterpret_cast<uintptr_t>(op.get()), threads, cycles, inputs.size());
     for (const Access& input : inputs) add_access(input);
     add_access(output);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -119,14 +120,17 @@ struct Statement {
   DType dtype() const { return factors.front().expr.dtype(); }
 };
 
-// An op that index notation cannot express. Its reference, or a search's routine, runs on whole
-// buffers in C order.
+struct TurnPlan;
+
+// An op that index notation cannot express. Its reference, a search's routine, the host's function
+// or a Repeat's turns run on whole buffers in C order.
 struct Call {
   OpPtr op;
   std::vector<Access> inputs;
   Access output;
   int threads = 1;
   double cycles = 0;
+  std::shared_ptr<const TurnPlan> turn;
 };
 
 // Fills a table with indices into an axis of the given extent, or throws IndexError.

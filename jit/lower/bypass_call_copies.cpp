@@ -43,8 +43,10 @@ void bypass_call_copies(Program& program, const PlanRequest& request) {
     const Buffer& source = program.buffers[from];
     const Buffer& target = program.buffers[to];
     if (uses.writers[to].size() != 1) continue;
-    if (target.role == Buffer::Role::kTemporary && is_only_a_call(uses.readers[to]) &&
-        uses.writers[from].empty() && !source.is_index && is_dense(source.layout)) {
+    const bool is_settled = uses.writers[from].empty() || is_only_a_call(uses.writers[from]);
+    if (target.role == Buffer::Role::kTemporary && is_only_a_call(uses.readers[to]) && is_settled &&
+        !source.is_index && source.layout.strides.size() == source.layout.shape.size() &&
+        is_dense(source.layout)) {
       homes[to] = from;
       is_dropped[step] = true;
     } else if (target.role == Buffer::Role::kOutput && is_only_a_call(uses.writers[from]) &&
@@ -57,6 +59,7 @@ void bypass_call_copies(Program& program, const PlanRequest& request) {
   for (Step& step : std::exchange(program.steps, {})) {
     if (!*dropped++) program.steps.push_back(std::move(step));
   }
+  for (int& home : homes) home = homes[home];
   redirect_buffers(program, homes);
 }
 

@@ -185,7 +185,8 @@ class Lowering {
       inputs.push_back(constants_[input]->as(carrier_of(infos_[input].dtype)));
     }
     const OpKind kind = node.op->kind();
-    if (kind == OpKind::kIota || kind == OpKind::kBroadcast) return std::nullopt;
+    if (kind == OpKind::kIota || kind == OpKind::kBroadcast || kind == OpKind::kRepeat)
+      return std::nullopt;
     return node.op->evaluate(inputs, info);
   }
 

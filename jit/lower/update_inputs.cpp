@@ -7,6 +7,7 @@
 #include "jit/ir/indexing.h"
 #include "jit/lower/overwrites.h"
 #include "jit/lower/phases.h"
+#include "ops/ops.h"
 
 namespace einjit::jit {
 namespace {
@@ -26,6 +27,13 @@ int add_temporary_like(Program& program, int buffer) {
   return static_cast<int>(program.buffers.size()) - 1;
 }
 
+bool may_fail(const Step& step) {
+  if (const auto* call = std::get_if<Call>(&step))
+    return call->op->kind() == OpKind::kExternal || call->op->kind() == OpKind::kRepeat;
+  const auto* check = std::get_if<Check>(&step);
+  return check != nullptr && check->may_fail;
+}
+
 // All the updates are planned on the steps as they stand, and then made in one pass.
 class Updater {
  public:
@@ -35,8 +43,7 @@ class Updater {
         before_(program.steps.size() + 1),
         is_dropped_(program.steps.size(), false) {
     for (int step = 0; step < std::ssize(program.steps); ++step) {
-      const auto* check = std::get_if<Check>(&program.steps[step]);
-      if (check != nullptr && check->may_fail) last_check_ = step;
+      if (may_fail(program.steps[step])) last_check_ = step;
     }
   }
 
@@ -91,7 +98,7 @@ class Updater {
     for (const Read& read : reads) read.access->buffer = snapshot;
   }
 
-  // Until the last index is checked, the caller's array must stay as it was.
+  // Until nothing more can fail, the caller's array must stay as it was.
   void write_at_the_end(int output) {
     const int stand_in = add_temporary_like(program_, output);
     for (const auto* steps : {&uses_.writers[output], &uses_.readers[output]}) {

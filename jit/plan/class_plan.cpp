@@ -1,8 +1,10 @@
 #include "jit/plan/class_plan.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "jit/ir/open_program.h"
+#include "jit/plan/repeat_runner.h"
 #include "jit/plan/report.h"
 #include "jit/runtime/buffer_pool.h"
 #include "jit/runtime/stopwatch.h"
@@ -18,9 +20,9 @@ class SizedPlan final : public Plan {
         values_(std::move(values)),
         sequence_(compiled_->sequence, values_) {
     const std::vector<Buffer>& buffers = compiled_->program.buffers;
-    summary_ = {.flops = compiled_->flops(values_),
-                .naive_flops = compiled_->naive_flops(values_),
-                .peak_bytes = sequence_.peak_bytes(),
+    summary_ = {.flops = compiled_->flops(values_) + compiled_->repeated_flops,
+                .naive_flops = compiled_->naive_flops(values_) + compiled_->repeated_flops,
+                .peak_bytes = sequence_.peak_bytes() + compiled_->turn_bytes,
                 .cached_bytes = compiled_->sizes ? compiled_->sequence.bytes_per_size()
                                                  : compiled_->cached_bytes};
     summary_.estimated_seconds = compiled_->estimated_seconds * share_of_work();
@@ -60,7 +62,7 @@ class SizedPlan final : public Plan {
 
   // Beside that of the class's largest sizes.
   double share_of_work() const {
-    const double most = compiled_->flops.estimate();
+    const double most = compiled_->flops.estimate() + compiled_->repeated_flops;
     return most > 0 ? summary_.flops / most : 1;
   }
 
@@ -99,6 +101,12 @@ ClassPlan::ClassPlan(Program scheduled, const Target& target, OpenFlops naive_fl
       naive_flops(std::move(naive_flops)),
       estimated_seconds(cycles_of(program) / kCyclesPerSecond),
       cached_bytes(sequence.cached_bytes()) {
+  for (const Step& step : program.steps) {
+    const auto* call = std::get_if<Call>(&step);
+    if (call == nullptr || !call->turn) continue;
+    repeated_flops += call->turn->flops;
+    turn_bytes = std::max(turn_bytes, call->turn->plan->summary().peak_bytes);
+  }
   for (size_t i = 0; i < program.buffers.size(); ++i) {
     const Buffer& buffer = program.buffers[i];
     cached_bytes +=

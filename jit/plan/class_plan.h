@@ -20,6 +20,8 @@ struct ClassPlan {
   Program program;
   OpenFlops flops;
   OpenFlops naive_flops;
+  double repeated_flops = 0;     // Of the turns of each Repeat, which the two above leave out.
+  int64_t turn_bytes = 0;        // The largest workspace of one turn.
   double estimated_seconds = 0;  // At the largest sizes.
   int64_t cached_bytes = 0;
 

@@ -18,10 +18,10 @@ struct BufferReport {
 
 // One launch. A fused step lists what it runs on each slice as its `parts`.
 struct StepReport {
-  // "contraction", "reduction", "pointwise", "copy", "gather", "scatter", "check", "call" or
-  // "fused".
+  // "contraction", "reduction", "pointwise", "copy", "gather", "scatter", "check", "call",
+  // "fused" or "repeat".
   std::string kind;
-  std::string backend;  // "xbyak", "onednn" or "portable".
+  std::string backend;  // "xbyak", "onednn", "portable" or "numpy".
   std::string formula;  // "ab,bc->ac".
   std::string sizes;    // "a=64 b=32 c=8".
   std::string kernel;   // The schedule, in words.

@@ -8,6 +8,7 @@
 #include "jit/ir/indexing.h"
 #include "jit/ir/work.h"
 #include "jit/plan/loop_runner.h"
+#include "jit/plan/repeat_runner.h"
 #include "jit/schedule/planning.h"
 
 namespace einjit::jit {
@@ -128,6 +129,16 @@ StepReport report_loop(const Program& program, const Step& step, const LoopRunne
   return report;
 }
 
+// The parts are those of one turn.
+void add_turn(StepReport& report, const Call& call) {
+  report.kind = "repeat";
+  report.parts = call.turn->plan->steps();
+  report.formula = concat(report.parts.size(), " steps a turn");
+  report.flops = call.turn->flops;
+  if (!report.parts.empty())
+    report.backend = std::ranges::max(report.parts, {}, &StepReport::flops).backend;
+}
+
 StepReport report_call(const Program& program, const Step& step, const Runner& runner) {
   const auto* call = std::get_if<Call>(&step);
   const char* kind = call == nullptr                      ? "check"
@@ -140,6 +151,8 @@ StepReport report_call(const Program& program, const Step& step, const Runner& r
         .push_back({buffer_name(program, access.buffer), "", layout.shape});
     report.bytes += volume(layout.shape) * static_cast<double>(item_size(layout.dtype));
   });
+  if (call != nullptr && call->op->name() == "External") report.backend = "numpy";
+  if (call != nullptr && call->turn) add_turn(report, *call);
   return report;
 }
 

@@ -8,7 +8,7 @@
 #include "jit/lines/search.h"
 #include "jit/schedule/line_stages.h"
 #include "jit/schedule/tiling.h"
-#include "ops/order/search.h"
+#include "ops/ops.h"
 
 namespace einjit::jit {
 namespace {
@@ -209,7 +209,11 @@ double least_line_cycles(const Task& task) { return LineScheduler(task).least_cy
 
 void schedule_call(Call& call, const std::vector<Buffer>& buffers, const Target& target,
                    int threads) {
-  if (call.inputs.empty()) return;
+  if (call.inputs.empty() || call.turn) return;
+  if (call.op->kind() == OpKind::kUnpack) {
+    call.cycles = target.costs.call_cycles + volume(buffers[call.output.buffer].layout.shape);
+    return;
+  }
   const Layout& first = buffers[call.inputs[0].buffer].layout;
   const bool searches = ops::as<ops::Searchsorted>(*call.op) != nullptr;
   const double length = searches ? static_cast<double>(first.shape.back()) : volume(first.shape);

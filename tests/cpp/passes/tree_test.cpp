@@ -11,7 +11,7 @@ using enum Pointwise;
 // An op that the compiler knows nothing of: it sorts all of a float32 array.
 class SortAll final : public Op {
  public:
-  OpKind kind() const override { return static_cast<OpKind>(op_kinds().size()); }
+  OpKind kind() const override { return static_cast<OpKind>(UINT8_MAX); }
   std::string_view name() const override { return "SortAll"; }
   std::vector<Attribute> attributes() const override { return {}; }
   bool is_shape_input(size_t /*input*/) const override { return false; }
