@@ -32,6 +32,7 @@ void bind_graphs(py::module_& module);
 void bind_plans(py::module_& module);
 void bind_tensor_function(py::module_& module);
 void bind_tensor_watch(py::module_& module);
+void bind_tracing(py::module_& module);
 
 }  // namespace einjit::python
 

@@ -2,6 +2,7 @@
 #include "core/error.h"
 #include "jit/classes/relative_sizes.h"
 #include "jit/order/path.h"
+#include "ops/rolling/roll.h"
 #include "ops/transform.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bind.h"
@@ -172,6 +173,7 @@ void bind_graph(py::module_& module) {
       .def_property_readonly("output_has_grad", &member_of<&Graph::output_has_grad>)
       .def_property_readonly(
           "address", [](Self self) { return reinterpret_cast<uintptr_t>(self.graph.get()); })
+      .def_property_readonly("nbytes", [](Self self) { return bytes_of(*self.graph); })
       .def("__str__", [](Self self) { return to_string(*self.graph); })
       .def("nodes", &nodes_of)
       .def("infer", [](Self self, const Infos& inputs) { return infer_graph(*self.graph, inputs); })
@@ -202,10 +204,29 @@ void bind_graph(py::module_& module) {
            [](Self self, const Infos& inputs) {
              return handle_of(jit::with_relative_sizes(*self.graph, inputs));
            })
+      .def("rolled",
+           [](Self self, const Infos& inputs, int least_nodes) {
+             auto rolled =
+                 without_gil([&] { return roll_loops(*self.graph, inputs, least_nodes); });
+             return rolled ? std::optional(handle_of(std::move(*rolled))) : std::nullopt;
+           })
+      .def("calls_numpy",
+           [](Self self) {
+             return std::ranges::any_of(self.graph->nodes, [](const Node& node) {
+               return node.op->kind() == OpKind::kExternal;
+             });
+           })
       .def("interned", &interned)
       .def("serialize", [](Self self) { return py::bytes(serialize(*self.graph)); })
       .def_static("deserialize",
                   [](const py::bytes& data) { return handle_of(deserialize(data)); });
+}
+
+// Adds a node, and gives its value, dtype and shape. A long trace spends much of its time here.
+py::tuple record(GraphBuilder& self, const OpHandle& op, Values arguments, std::string origin) {
+  const ValueId value = self.add(op.op, std::move(arguments), std::move(origin));
+  const ValueInfo& info = self.info(value).value();
+  return py::make_tuple(value, info.dtype, shape_of(info));
 }
 
 void bind_builder(py::module_& module) {
@@ -222,6 +243,15 @@ void bind_builder(py::module_& module) {
             return self.add(op.op, std::move(arguments), std::move(origin));
           },
           "op"_a, "arguments"_a, "origin"_a = "")
+      .def("record", &record)
+      .def("add_number",
+           [](GraphBuilder& self, double number, DType dtype) {
+             return self.add(ops::make(ops::Constant{Tensor::scalar(number, dtype)}), {}, {});
+           })
+      .def("are_computed_alike",
+           [](const GraphBuilder& self, ValueId first, ValueId second) {
+             return are_computed_alike(self.graph(), first, second);
+           })
       .def("inline",
            [](GraphBuilder& self, const GraphHandle& callee, const Values& arguments) {
              return self.add_graph(*callee.graph, arguments);

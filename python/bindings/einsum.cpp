@@ -131,7 +131,7 @@ Ref hand_to_package(const RawArguments& raw, bool as_numpy) {
 Ref einsum(const RawArguments& raw, bool as_numpy) {
   const EinsumArguments arguments(raw, !as_numpy);
   const NumpyOperands found(arguments);
-  if (!found.complete()) return hand_to_package(raw, as_numpy);
+  if (!found.complete() || arguments.optimizer) return hand_to_package(raw, as_numpy);
   const EinsumOperands& operands = found.operands();
   const auto call = einsum_call(arguments, operands);
   if (call->drops_imaginary_parts) warn_of_dropped_imaginary_parts();

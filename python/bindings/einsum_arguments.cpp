@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "core/error.h"
+#include "python/bindings/fallbacks.h"
 #include "python/bindings/numpy_api.h"
 
 namespace einjit::python {
@@ -197,6 +198,10 @@ void EinsumArguments::read_optimize(PyObject* value) {
   }
   optimize = true;
   if (PyUnicode_Check(value)) return check_search_name(value, operand_count_);
+  if (PyCallable_Check(value)) {
+    optimizer = value;
+    return;
+  }
   if (PySequence_Check(value)) {
     const Ref tuple = tuple_of(value);
     const auto items = items_of(tuple);
@@ -209,9 +214,18 @@ void EinsumArguments::read_optimize(PyObject* value) {
     }
   }
   throw TypeError(
-      concat("optimize must be a bool, a search's name, a (name, size) pair or a path, "
-             "not ",
+      concat("optimize must be a bool, a search's name, a (name, size) pair, a path or an "
+             "optimiser, not ",
              repr_of(value)));
+}
+
+void EinsumArguments::ask_optimizer(const RawArguments& raw) {
+  const Ref arguments(PyTuple_New(raw.positional));
+  for (Py_ssize_t index = 0; index < raw.positional; ++index)
+    PyTuple_SET_ITEM(arguments.get(), index, Py_NewRef(raw.values[index]));
+  read_optimize(
+      Ref(PyObject_CallFunctionObjArgs(fallbacks.path_by, optimizer, arguments.get(), nullptr))
+          .get());
 }
 
 void EinsumArguments::read_path(std::span<PyObject* const> steps) {

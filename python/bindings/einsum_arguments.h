@@ -36,11 +36,15 @@ class EinsumArguments {
   // The positions in each step, as they were given. Empty without an explicit path.
   std::vector<std::vector<int64_t>> written_path() const;
 
+  // Makes the path that of `optimizer`.
+  void ask_optimizer(const RawArguments& raw);
+
   // Adds all but the operands, `out` and `dtype`.
   void add_to(CallKey& key) const;
 
   PyObject* out = nullptr;
   PyObject* dtype = nullptr;
+  PyObject* optimizer = nullptr;  // An object given as `optimize`, which finds paths.
   ResultOrder order = ResultOrder::kKeep;
   int casting;  // An NPY_CASTING.
   bool optimize;

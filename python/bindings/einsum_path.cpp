@@ -74,7 +74,8 @@ void check_keywords(PyObject* names) {
 
 Ref einsum_path(const RawArguments& raw) {
   check_keywords(raw.keyword_names);
-  const EinsumArguments arguments(raw, true);
+  EinsumArguments arguments(raw, true);
+  if (arguments.optimizer) arguments.ask_optimizer(raw);
   if (arguments.has_huge_label()) throw LimitError("einsum_path takes labels below 2**63 - 1");
   std::vector<Dims> shapes;
   shapes.reserve(arguments.operand_count());

@@ -21,6 +21,7 @@ class GraphBuilder {
                      const ContractionPath* path);
 
   const std::optional<ValueInfo>& info(ValueId value) const;
+  const Graph& graph() const { return graph_; }
   Graph finish(std::vector<ValueId> outputs, std::vector<bool> has_grad) const;
 
  private:

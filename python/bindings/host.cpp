@@ -36,11 +36,8 @@ thread_local bool delays_signals = false;
 bool signal_handler_raised() {
   if (delays_signals) return false;
   if (PyThread_get_thread_ident() != main_thread.load(std::memory_order_relaxed)) return false;
-  PyThreadState* const state = std::exchange(released_state, nullptr);
-  if (state) take_gil(state);
-  const bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
-  if (state) released_state = PyEval_SaveThread();
-  return raised;
+  const GilRetake gil;
+  return PyErr_Occurred() || PyErr_CheckSignals() != 0;
 }
 
 // A stack with no lock, which a fork could leave taken.
@@ -109,6 +106,13 @@ void issue_pending_warnings() {
 
 GilRelease::GilRelease() { released_state = PyEval_SaveThread(); }
 GilRelease::~GilRelease() { take_gil(std::exchange(released_state, nullptr)); }
+
+GilRetake::GilRetake() : state_(std::exchange(released_state, nullptr)) {
+  if (state_) take_gil(state_);
+}
+GilRetake::~GilRetake() {
+  if (state_) released_state = PyEval_SaveThread();
+}
 
 SignalDelay::SignalDelay() { delays_signals = true; }
 SignalDelay::~SignalDelay() { delays_signals = false; }

@@ -71,6 +71,18 @@ class GilRelease {
   GilRelease& operator=(const GilRelease&) = delete;
 };
 
+// For the engine's callbacks: takes the GIL back for a while, if this thread has released it.
+class GilRetake {
+ public:
+  GilRetake();
+  ~GilRetake();
+  GilRetake(const GilRetake&) = delete;
+  GilRetake& operator=(const GilRetake&) = delete;
+
+ private:
+  PyThreadState* state_;
+};
+
 template <class Work>
 auto without_gil(const Work& work) {
   const GilRelease release;

@@ -87,8 +87,10 @@ void bind_runtime(py::module_& module) {
 }
 
 // The references are never dropped: a call on another thread may be using them.
-void set_fallbacks(py::function einsum, py::function einsum_as_numpy, py::function shape_of) {
-  fallbacks = {einsum.release().ptr(), einsum_as_numpy.release().ptr(), shape_of.release().ptr()};
+void set_fallbacks(py::function einsum, py::function einsum_as_numpy, py::function shape_of,
+                   py::function path_by) {
+  fallbacks = {einsum.release().ptr(), einsum_as_numpy.release().ptr(), shape_of.release().ptr(),
+               path_by.release().ptr()};
 }
 
 void translate_exception(std::exception_ptr thrown) {
@@ -120,6 +122,7 @@ void initialise(py::module_& module) {
   bind_plans(module);
   bind_tensor_function(module);
   bind_tensor_watch(module);
+  bind_tracing(module);
   bind_runtime(module);
 }
 

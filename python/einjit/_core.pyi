@@ -75,6 +75,11 @@ class Graph:
         """The `mapped` inputs and all outputs gain a first axis. `inputs` describes one item."""
     def with_relative_sizes(self, inputs: Sequence[ValueInfo]) -> Graph:
         """The same for these inputs, with sizes from shapes in place of constants."""
+    def rolled(self, inputs: Sequence[ValueInfo], least_nodes: int, /) -> Graph | None:
+        """With a Repeat for each loop that has left so many nodes, if there is any."""
+    def calls_numpy(self) -> bool: ...
+    @property
+    def nbytes(self) -> int: ...
     def interned(self) -> Graph:
         """The cached graph that equals this one, so that the two share their plans."""
     def serialize(self) -> bytes: ...
@@ -90,6 +95,10 @@ class GraphBuilder:
         self, info: ValueInfo | None = None, *, cast: str | None = None, ndim: int | None = None
     ) -> int: ...
     def add(self, op: Op, arguments: Sequence[int], origin: str = "") -> int: ...
+    def record(self, op: Op, arguments: Sequence[int], origin: str, /) -> tuple[int, str, Any]:
+        """As `add`, and also gives the dtype and the shape."""
+    def add_number(self, number: float, dtype: str, /) -> int: ...
+    def are_computed_alike(self, first: int, second: int, /) -> bool: ...
     def inline(self, callee: Graph, arguments: Sequence[int]) -> list[int]: ...
     def add_einsum(
         self,
@@ -258,9 +267,19 @@ def set_fallbacks(
     einsum: Callable[..., Any],
     einsum_as_numpy: Callable[..., Any],
     shape_of: Callable[[Any], tuple[int, ...]],
+    path_by: Callable[[Any, tuple[Any, ...]], Any],
     /,
 ) -> None:
-    """Gives the functions that serve operands other than plain arrays."""
+    """Gives the functions that serve operands other than plain arrays, and optimisers."""
+
+def set_step_function(run: Callable[[str, str, tuple[Any, ...]], Any], /) -> None:
+    """Gives the function that runs an External op."""
+
+LocalArray: type
+PromotedArray: type
+
+def retype(array: Any, kind: type, /) -> None:
+    """Changes the type of a plain or a local array, to ndarray or one of those two."""
 
 def plan_graph(
     graph: Graph,

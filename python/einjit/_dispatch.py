@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from einjit import _core, _in_numpy, _operands, _spelling
+from einjit import _core, _in_numpy, _operands, _optimisers, _spelling
 
 _NUMPY_KEYWORDS = ("out", "dtype", "order", "casting", "optimize")
 
@@ -28,6 +28,7 @@ def einsum(*args: Any, **keywords: Any) -> Any:
     if symbolic is not None and _operands.overrides_numpy(symbolic):
         types = (type(symbolic),)
         return symbolic.__array_function__(_operands.numpy_einsum, types, args, keywords)
+    keywords = _optimisers.with_path((args[0], *operands) if _is_one_list(args) else args, keywords)
     if _operands.any_instance(operands, "torch", "Tensor"):
         adapter = importlib.import_module("einjit._torch")
         _shortcuts.update(adapter.SHORTCUTS)
@@ -39,7 +40,7 @@ def einsum(*args: Any, **keywords: Any) -> Any:
 
 
 def einsum_as_numpy(*args: Any, **keywords: Any) -> Any:
-    return _in_numpys_kinds(_core.einsum_as_numpy, args, keywords)
+    return _in_numpys_kinds(_core.einsum_as_numpy, args, _optimisers.with_path(args, keywords))
 
 
 def _is_one_list(args: Sequence[Any]) -> bool:
@@ -51,6 +52,9 @@ def _in_numpys_kinds(
 ) -> Any:
     places = _spelling.operand_places(args)
     out, dtype = keywords.get("out"), keywords.get("dtype")
+    if type(out) is _core.LocalArray:
+        _in_numpys_kinds(native, args, {**keywords, "out": np.asarray(out)})
+        return out
     if any(map(_operands.overrides_numpy, (*args[places], out))):
         known = {name: keywords[name] for name in _NUMPY_KEYWORDS if name in keywords}
         return _operands.numpy_einsum(*args, **known)
@@ -82,4 +86,4 @@ def _has_huge_label(args: Sequence[Any]) -> bool:
 
 
 def install() -> None:
-    _core.set_fallbacks(einsum, einsum_as_numpy, _operands.shape_of)
+    _core.set_fallbacks(einsum, einsum_as_numpy, _operands.shape_of, _optimisers.path_by)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from einjit import _arguments, _core, _operands, _tensor_storage
+from einjit import _arguments, _core, _operands, _optimisers, _tensor_storage
 from einjit._plan import Plan
 from einjit._subgraph import Subgraph
 
@@ -17,6 +17,10 @@ _DEFAULT_DTYPE = "float32"
 
 def _is_shape(operand: Any) -> bool:
     return isinstance(operand, tuple) and all(isinstance(n, int | np.integer) for n in operand)
+
+
+def _shape_of(operand: Any) -> tuple[int, ...]:
+    return operand if _is_shape(operand) else _operands.shape_of(operand)
 
 
 def _info_for_shape(shape: Sequence[int], dtype: str) -> _core.ValueInfo:
@@ -81,6 +85,7 @@ def explain(
         name = what if len(what) <= 80 else f"{what[:77]}..."
         shape_dtype = _dtype_for_shapes(dtype, operands, _DEFAULT_DTYPE)
         planned = tuple(_as_planned(x, shape_dtype) for x in operands)
+        keywords = _optimisers.with_path((what, *operands), keywords, _shape_of)
         compute = None if dtype is None else shape_dtype
         plan = _core.plan_einsum(what, *planned, gopt_level=gopt_level, dtype=compute, **keywords)
         return Plan(plan, name, plan.profile(planned) if profile else None)
@@ -103,7 +108,7 @@ def explain(
     elif hasattr(what, "_traced_for"):
         shape_dtype = _dtype_for_shapes(dtype, operands, _DEFAULT_DTYPE)
         traced, inputs = _trace(what, operands, keywords, shape_dtype)
-        subgraph = traced.subgraph if gopt_level in (3, -3) else traced.shared
+        subgraph = traced.subgraph if gopt_level in (3, -3) else traced.executed
         options["written"] = traced.updated
     else:
         raise TypeError(

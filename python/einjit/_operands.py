@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from einjit import _tensor_storage
+from einjit import _core, _tensor_storage
 
 # Taken before `patch` can replace it.
 numpy_einsum: Any = np.einsum
@@ -26,8 +26,9 @@ def any_instance(operands: Iterable[Any], module: str, name: str) -> bool:
 
 def overrides_numpy(operand: Any) -> bool:
     """Whether it has an `__array_function__` of its own."""
-    default = np.ndarray.__array_function__
-    return getattr(type(operand), "__array_function__", default) is not default
+    kind, default = type(operand), np.ndarray.__array_function__
+    is_own = getattr(kind, "__array_function__", default) is not default
+    return is_own and kind is not _core.LocalArray
 
 
 def is_symbolic(operand: Any) -> bool:

@@ -1,5 +1,6 @@
 """Builds a subgraph by running its body once, on variables."""
 
+import functools
 import inspect
 import linecache
 import operator
@@ -15,14 +16,23 @@ from einjit._subgraph import Subgraph
 _SLICES = {"[?:]": (0, True, False, False, False), "[:?]": (0, False, True, False, False)}
 
 
-def user_line() -> str:
-    """Where the innermost code outside einjit stands, with its text."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("einjit."):
-        frame = frame.f_back
-    file, line = frame.f_code.co_filename, frame.f_lineno
+@functools.lru_cache(maxsize=1024)
+def _is_library(module: str | None) -> bool:
+    return (module or "").startswith(("einjit.", "numpy.", "scipy."))
+
+
+@functools.lru_cache(maxsize=4096)
+def _line_at(file: str, line: int) -> str:
     text = linecache.getline(file, line).strip()
     return f"{file}:{line}: {text}" if text else f"{file}:{line}"
+
+
+def user_line() -> str:
+    """Where the innermost code outside einjit and the array libraries stands, with its text."""
+    frame = sys._getframe(1)
+    while _is_library(frame.f_globals.get("__name__")) and (caller := frame.f_back):
+        frame = caller
+    return _line_at(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Variable:

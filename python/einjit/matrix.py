@@ -6,10 +6,10 @@ import typing as _t
 import numpy as _np
 
 from einjit import _core
-from einjit._trace import diagonals as _diagonals
 from einjit._trace import dtypes as _dtypes
 from einjit._trace import jit as _jit
 from einjit._trace import recorder as _recorder
+from einjit._trace.rules import diagonals as _diagonals
 
 __all__ = [
     "batch_dot",

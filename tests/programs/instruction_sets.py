@@ -71,7 +71,7 @@ def repeated(difference: Callable[[Any, Any], str | None]) -> Iterator[None]:
     names = narrower()
 
     def run_on_all(graph: _core.Graph, operands: Sequence[Any], *options: Any) -> Any:
-        if not all(isinstance(x, np.ndarray) for x in operands):
+        if not all(issubclass(type(x), np.ndarray) for x in operands):
             return _run(graph, operands, *options)
         before = [(footprints.of_array(x), x.copy()) for x in operands]
         results = _results(graph, operands, *options)

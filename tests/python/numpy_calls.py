@@ -6,7 +6,7 @@ import inspect
 import numpy as np
 import scipy.special
 
-from einjit._trace import formulas
+from einjit._trace.rules import formulas
 
 DTYPES = ["?", "i1", "u1", "i4", "i8", "f2", "f4", "f4", "f8", "f8", "c8", "c16"]
 SIGNED = [name for name in DTYPES if name != "u1"]  # A negative float has no unsigned value.

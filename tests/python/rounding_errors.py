@@ -13,7 +13,7 @@ import scipy.special
 from einsum_testing import in_layout
 
 import einjit
-from einjit._trace import formulas
+from einjit._trace.rules import formulas
 
 PI = 4 * np.arctan(np.longdouble(1))
 LN2, LN10 = np.log(np.longdouble(2)), np.log(np.longdouble(10))
@@ -30,6 +30,12 @@ def erf(x):
     return 2 / np.sqrt(PI) * np.exp(-x * x) * total
 
 
+def cosh_of_arcsinh(x):
+    """The root is the more exact, but on a cut it has lost the side."""
+    root = np.sqrt(1 + 1j * x) * np.sqrt(1 - 1j * x)
+    return np.where((root * np.conj(np.cosh(np.arcsinh(x)))).real < 0, -root, root)
+
+
 def share(wins, ties):
     return np.where(ties, 0.5, wins)
 
@@ -42,6 +48,7 @@ VALUES = {
     "xlogy": lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log(y)),
     "log1p": lambda x: np.where(abs(x) < 0.5, 2 * np.arctanh(x / (2 + x)), np.log(1 + x)),
     "reciprocal": lambda x: 1 / x,
+    "ndtr": activations.normal_cdf,
 }
 # By each argument. For a complex one, the conjugate of the gradient of the result's real part.
 SLOPES = {
@@ -88,13 +95,23 @@ SLOPES = {
     "cosh": lambda x: [np.sinh(x)],
     "tanh": lambda x: [1 / np.cosh(x) ** 2],
     "arctanh": lambda x: [1 / ((1 - x) * (1 + x))],
+    "arcsin": lambda x: [1 / np.sqrt(-(x - 1)) / np.sqrt(x - (-1))],
+    "arccos": lambda x: [-1 / np.sqrt(-(x - 1)) / np.sqrt(x - (-1))],
+    "arctan": lambda x: [1 / ((1 + 1j * x) * (1 - 1j * x))],
+    "arcsinh": lambda x: [1 / cosh_of_arcsinh(x)],
+    "arccosh": lambda x: [1 / np.sqrt(x - 1) / np.sqrt(x - (-1))],
+    "arctan2": lambda y, x: [np.where(z == 0, 0, z / (x * x + y * y)) for z in (x, -y)],
+    "copysign": lambda x, y: [np.copysign(1, x) * np.copysign(1, y), 0],
+    "fmod": lambda x, y: [1, -np.copysign(abs(x) // abs(y), x) * np.sign(y)],
+    "logaddexp2": lambda x, y: [VALUES["expit"](LN2 * z) for z in (x - y, y - x)],
+    "ndtr": lambda x: [activations.normal_pdf(x)],
     "erf": lambda x: [2 / np.sqrt(PI) * np.exp(-x * x)],
     "expit": lambda x: [0.25 / np.cosh(x / 2) ** 2],
     "log_expit": lambda x: [VALUES["expit"](-x)],
     "logit": lambda x: [1 / (x * (1 - x))],
 }
 # These may also be off by what moving an argument by four units would do.
-SENSITIVE = {"logaddexp"}
+SENSITIVE = {"logaddexp", "logaddexp2"}
 SENSITIVE_IF_COMPLEX = {"power", "float_power", "exp2", "expm1"}
 
 
@@ -229,7 +246,7 @@ def ulps_of_ufuncs():
         f"{name} {dtype} {part}": result
         for name, ufunc in traced_ufuncs().items()
         for dtype in DTYPES
-        if is_traced(ufunc, dtype)
+        if formulas.is_defined(name, dtype) and is_traced(ufunc, dtype)
         for part, result in measure(name, ufunc, dtype).items()
     }
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import einjit
 from einjit import subgraph_fn
-from einjit._trace import formulas
+from einjit._trace.rules import formulas
 
 
 @pytest.fixture(scope="module", params=["avx512", "avx2", "portable"])
@@ -25,7 +25,7 @@ def measured(request):
 
 def test_functions_and_slopes_are_within_their_bounds(measured):
     def bound(case):
-        is_doubled = "complex" in case or "gelu" in case
+        is_doubled = "complex" in case or "gelu" in case or "ndtr" in case
         return (4 if case.endswith("value") else 8) * (2 if is_doubled else 1)
 
     errors = measured["ulps"]

@@ -205,17 +205,11 @@ def test_a_mistake_raises_numpys_error(body):
     [
         ("x[i : i + 2]", r"x\[i \+ np.arange\(n\)\]"),
         ("np.ones(9)[i:]", r"i \+ np.arange\(n\)"),
-        ("np.ones(9)[ids]", r"np.array\(table, like=ids\)"),
-        ("np.take(np.ones(9), ids)", "pass the table as an argument"),
         ("x[n > 1] = x[:3]", "traced mask.*np.where"),
         ("np.compress(n > 1, n)", "depend on the data"),
         ("np.repeat(n, n)", "traced counts"),
         ("np.repeat(n, i)", "traced counts"),
         ("np.bincount(n)", "minlength"),
-        ("np.add.at(np.zeros(9), ids, v)", "zeros_like"),
-        ("np.put(np.zeros(9), ids, v)", "zeros_like"),
-        ("np.add.at(n, ids, v)", "add.at on int32 with values of float32"),
-        ("np.power.at(v, [0, 0], 2)", "power.at.*repeat"),
     ],
 )
 def test_what_cannot_be_traced_says_what_to_write(body, message):

@@ -144,7 +144,7 @@ def test_keywords_give_these_values(function, argument, expected):
         (lambda x: np.var(x, ddof=1, correction=1), ValueError, "ddof and correction"),
         (lambda x: np.average(x, 0, [1, -1]), ZeroDivisionError, "sum to zero"),
         (lambda x: x.astype(int) ** [1, -1, 2], ValueError, "negative"),
-        (lambda x: setattr(x, "flat", 0), TypeError, "assigning to an array's flat"),
+        (lambda x: setattr(x, "strides", 0), TypeError, "assigning to an array's strides"),
         (lambda x: np.linalg.outer(x, x), ValueError, "one-dimensional"),
     ],
 )

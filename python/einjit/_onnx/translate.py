@@ -276,6 +276,10 @@ def translate(
     given = dict(zip(graph.inputs, inputs, strict=True))
     values: list[Tensor] = []
     for value, (op, arguments, _) in enumerate(graph.nodes()):
+        if op.name == "External":
+            raise TypeError(
+                f"{op.attributes()['function']} runs as a step in NumPy, and has no ONNX form"
+            )
         args = [given[value]] if value in given else [values[i] for i in arguments]
         node = Node(ops._from_native(op), args, [infos[i] for i in arguments], infos[value])
         values.append(_translated(b, op, node))

@@ -303,9 +303,9 @@ def forward(program: Program, specs: Any, moved: tuple[int, ...]) -> Program:
 
 @_cached
 def batched(program: Program, specs: Any, mapped: tuple[bool, ...], size: int) -> Program | None:
-    """The program over a leading axis of the `mapped` inputs, unless it has its own gradient."""
+    """The program over a leading axis of the `mapped` inputs, unless it must go item by item."""
     infos = _infos(specs)
     graph = program.graph(infos)
-    if any(op.name == "CustomGrad" for op, _, _ in graph.nodes()):
+    if any(op.name in ("CustomGrad", "External") for op, _, _ in graph.nodes()):
         return None
     return GraphProgram(graph.batched(infos, mapped, size).interned(), program.level)

@@ -1,22 +1,6 @@
 """Turns NumPy code into subgraphs by running it on tracers."""
 
-# Importing these modules registers their rules with the tracer.
-from einjit._trace import (  # noqa: F401
-    diagonals,
-    indexing,
-    joining,
-    norms,
-    order,
-    pointwise,
-    products,
-    reductions,
-    shaping,
-    statistics,
-    taking,
-    ufunc_at,
-    ufuncs,
-    windows,
-)
+from einjit._trace import array_api, rules  # noqa: F401
 from einjit._trace.derivatives import grad, jvp, value_and_grad, vjp
 from einjit._trace.jitted import Jitted, jit
 

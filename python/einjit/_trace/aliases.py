@@ -10,7 +10,7 @@ from einjit import ops
 from einjit._trace import footprints, layouts
 from einjit._trace.footprints import Footprint
 from einjit._trace.picking import Picking
-from einjit._trace.recorder import apply, broadcast
+from einjit._trace.recorder import apply, as_ndarray, broadcast
 from einjit._trace.tracer import Tracer
 from einjit._trace.views import Reshape, Selection
 
@@ -146,7 +146,7 @@ class _Strided(NamedTuple):
         return contents
 
 
-def _strided(footprint: Footprint, start: int, unit: int) -> _Strided | None:
+def strided(footprint: Footprint, start: int, unit: int) -> _Strided | None:
     """Cuts the flat array into rows, one axis at a time. None if the rows interleave."""
     shape, (low, high) = footprint.shape, footprint.bounds()
     strides = [abs(stride) // unit for stride in footprint.strides]
@@ -180,6 +180,14 @@ class _Unreadable(NamedTuple):
         return contents
 
 
+def unreadable(owner: Tracer, like: Any, message: str) -> Tracer:
+    """A view of `owner` that can be read only until that is written to."""
+    view = as_ndarray(owner._recorder.lift(like))
+    step: Any = _Unreadable(message)
+    view._view_of(owner, step)
+    return view
+
+
 def keep_apart(tracers: Sequence[Tracer], reason: str) -> None:
     """After a write to one of these, reading another is an error."""
     owner = _as_owner(tracers[0], tracers)
@@ -210,7 +218,7 @@ def join(tracers: Sequence[Tracer], placed: Sequence[Footprint]) -> None:
         return keep_apart(tracers, "but not whole elements of the same dtype")
     if len({x.encoding for x in placed}) > 1:
         return keep_apart(tracers, "but one is conjugated, negated, byte-swapped or detached")
-    steps: list[Any] = [_strided(x, start, unit) for x in placed]
+    steps: list[Any] = [strided(x, start, unit) for x in placed]
     if None in steps:
         return keep_apart(tracers, "and one of them has rows that overlap or interleave")
     size = (max(x.bounds()[1] for x in placed) - itemsize - start) // unit + 1

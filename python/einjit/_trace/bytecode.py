@@ -53,6 +53,26 @@ def values_named(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -
     return found
 
 
+def globals_reached(function: Any) -> Iterator[tuple[dict[str, Any], set[str]]]:
+    """The globals of the function and of those that it names, with the names that each uses."""
+    visited, pending = set(), [function]
+    while pending:
+        found, _, _ = _unwrapped(pending.pop(), (), {})
+        if found is None or found in visited:
+            continue
+        visited.add(found)
+        names = set(_names_in(found.__code__))
+        yield found.__globals__, names
+        cells = [x.cell_contents for x in found.__closure__ or () if x != types.CellType()]
+        for value in (*map(found.__globals__.get, names), *cells):
+            if not _may_lead_to_array(value):
+                continue
+            if isinstance(value, types.ModuleType | type):
+                pending += filter(callable, map(vars(value).get, {*names, "__init__"}))
+            elif callable(value):
+                pending.append(value)
+
+
 def _is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
 
@@ -69,9 +89,10 @@ def _names_in(code: types.CodeType) -> list[str]:
     return [*code.co_names, *(name for x in inner for name in _names_in(x))]
 
 
-def _code_and_scope(
+def _unwrapped(
     function: Any, args: Sequence[Any], keywords: dict[str, Any]
-) -> tuple[types.CodeType | None, dict[str, Any]]:
+) -> tuple[types.FunctionType | None, Sequence[Any], dict[str, Any]]:
+    """The Python function that a call comes to, unless it is a library's, and its arguments."""
     while not isinstance(function, types.FunctionType) or "__wrapped__" in vars(function):
         if isinstance(function, functools.partial):
             args, keywords = (*function.args, *args), {**function.keywords, **keywords}
@@ -83,8 +104,15 @@ def _code_and_scope(
         elif isinstance(method := _member(function, "__call__"), types.MethodType):
             function = method
         else:
-            return None, {}
-    if _is_library(function.__module__):
+            return None, args, keywords
+    return None if _is_library(function.__module__) else function, args, keywords
+
+
+def _code_and_scope(
+    function: Any, args: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[types.CodeType | None, dict[str, Any]]:
+    function, args, keywords = _unwrapped(function, args, keywords)
+    if function is None:
         return None, {}
     code = function.__code__
     names = code.co_varnames[: code.co_argcount]

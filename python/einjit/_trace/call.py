@@ -9,10 +9,13 @@ import numpy as np
 
 from einjit._trace import aliases, bytecode, captures, tree
 from einjit._trace.bytecode import Use
+from einjit._trace.local.reach import reaching
+from einjit._trace.local.scope import Scope
 from einjit._trace.parameters import Parameters
+from einjit._trace.promoted import resolved
 from einjit._trace.recorder import Recorder, as_array, is_tensor
 from einjit._trace.traced import ARRAY, FIXED, GIVEN, SCALAR, Recipe, Traced
-from einjit._trace.tracer import Tracer
+from einjit._trace.tracer import SELECTED, Tracer
 from einjit._trace.watch import Contents, Watch, arrays_within
 
 
@@ -21,7 +24,8 @@ def is_scalar(leaf: Any) -> bool:
 
 
 def _is_output(leaf: Any) -> bool:
-    return isinstance(leaf, Tracer | np.ndarray) or is_tensor(leaf)
+    is_array = isinstance(resolved(leaf), Tracer | np.ndarray) or is_tensor(leaf)
+    return is_array or type(leaf) in SELECTED
 
 
 class Call:
@@ -42,9 +46,11 @@ class Call:
 
     def __enter__(self) -> "Call":
         self.recorder.__enter__()
+        self._scope = Scope(self.recorder)
         return self
 
     def __exit__(self, error: type | None, *_details: object) -> None:
+        self._scope.close()
         self.recorder.__exit__()
         self.parameters.release()
         if error is not None:
@@ -52,6 +58,18 @@ class Call:
         for change in self._replayed:
             if not self.is_copy(change.container):
                 self._watch.restore(change.container)
+
+    def run_traced(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        try:
+            with reaching(function):
+                result = function(*args, **keywords)
+        except ValueError as error:
+            # NumPy reports a traced value that is assigned to an element as a sequence.
+            if isinstance(error.__cause__, TypeError) and "<traced" in str(error.__cause__):
+                raise error.__cause__.with_traceback(error.__traceback__) from None
+            raise
+        self._scope.close()
+        return result
 
     def private(self, value: Any) -> Any:
         """A copy of `value` with a tracer for every leaf. Changes to it stay inside the call."""
@@ -171,7 +189,8 @@ class _Describer:
         stored = tuple([(x.container, *x.children) for x in changes])
         kept, changed = tree.flatten(stored, seen, self._opens_stored) if changes else ([], None)
         leaves, structure = tree.flatten(result, seen, self._opens)
-        sources = [*map(self._stored_source, kept), *map(self._source, leaves)]
+        sources = [self._stored_source(resolved(x)) for x in kept]
+        sources += [self._source(resolved(x)) for x in leaves]
         labels = tuple(x.labels for x in changes)
         return (self._written, labels, changed, structure, tuple(sources)), self._outputs
 
@@ -200,7 +219,7 @@ class _Describer:
     def _holds_tracer(self, value: Any) -> bool:
         pending, visited = [value], set()
         while pending:
-            value = pending.pop()
+            value = resolved(pending.pop())
             if isinstance(value, Tracer):
                 if value._recorder is self._recorder:
                     return True

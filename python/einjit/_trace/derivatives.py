@@ -11,6 +11,7 @@ from einjit._subgraph import Subgraph
 from einjit._trace import dtypes, snapshots, tree
 from einjit._trace.call import Call
 from einjit._trace.jitted import Jitted
+from einjit._trace.promoted import resolved
 from einjit._trace.recorder import (
     WEAK_TYPES,
     Recorder,
@@ -34,7 +35,7 @@ def _level_of(function: _Function) -> int | None:
 
 def _is_symbolic(leaf: Any) -> bool:
     """An argument that is held constant stays as it is, unless NumPy could not work on it."""
-    return isinstance(leaf, Tracer) or is_tensor(leaf)
+    return isinstance(resolved(leaf), Tracer) or is_tensor(leaf)
 
 
 def _ready(call: Call, result: Any, gopt_level: int | None) -> Callable[[], Any]:
@@ -119,7 +120,9 @@ class Differentiated(Wrapper):
                 )
             held, keywords = call.shared(held, keywords, _is_symbolic)
             arguments = {**dict(enumerate(held)), **dict(zip(positions, moving, strict=True))}
-            result, *aux = _split_aux(function(*arguments.values(), **keywords), has_aux)
+            result, *aux = _split_aux(
+                call.run_traced(function, *arguments.values(), **keywords), has_aux
+            )
             loss = _loss(recorder, function, result)
             backward = recorder.graph([loss]).vjp(recorder.input_infos(), wanted, [0])
             one = recorder.constant(1, loss._dtype)
@@ -188,7 +191,7 @@ def vjp(fn: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     with Call(function_name(fn), freeze=False) as call:
         recorder, arguments = call.recorder, call.private(primals)
         moving, input_structure = list(recorder.inputs), tree.flatten(arguments)[1]
-        result, *aux = _split_aux(fn(*arguments), has_aux)
+        result, *aux = _split_aux(call.run_traced(fn, *arguments), has_aux)
         outputs, structure = _outputs(recorder, result)
         forward = _ready(call, (tree.unflatten(structure, outputs), *aux), level)
         wanted, seeded = _inexact_places(moving), _inexact_places(outputs)
@@ -227,7 +230,7 @@ def jvp(
         given = tree.flatten_like(
             tree.flatten(arguments)[1], tangents, "the tangents must be like the primals"
         )
-        result, *aux = _split_aux(fn(*arguments), has_aux)
+        result, *aux = _split_aux(call.run_traced(fn, *arguments), has_aux)
         outputs, structure = _outputs(recorder, result)
         moved = _inexact_places(moving)
         derivative = recorder.graph(outputs).jvp(recorder.input_infos(), moved)

@@ -13,9 +13,11 @@ from einjit._signature import default_names
 from einjit._subgraph import Subgraph
 from einjit._trace import dtypes, subclasses, tree
 from einjit._trace.call import Call, is_scalar
+from einjit._trace.errors import RunsPlain
+from einjit._trace.promoted import Local, Promoted
 from einjit._trace.recorder import active, as_array, dtype_of, is_tensor
 from einjit._trace.traced import Replay, Traced
-from einjit._trace.tracer import Tracer
+from einjit._trace.tracer import Tracer, target_of
 from einjit._trace.wrappers import Wrapper, function_name
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ _MAX_TRACES = 256
 _MAX_TRACES_PER_SIGNATURE = 16
 _MAX_CAPTURED_BYTES = 256 << 20
 _PYTHON_SCALARS = frozenset([bool, int, float, str])
-_USUAL_TYPES = _PYTHON_SCALARS | {np.ndarray, Tracer}
+_USUAL_TYPES = _PYTHON_SCALARS | {np.ndarray, Tracer, Local, Promoted}
 
 _all_jitted: "weakref.WeakValueDictionary[int, Jitted]" = weakref.WeakValueDictionary()
 _numbers = itertools.count()
@@ -46,7 +48,7 @@ def _no_warm_calls() -> WarmCalls:
 def _forget_traces() -> None:
     for reference in _all_jitted.valuerefs():
         if (jitted := reference()) is not None:
-            jitted._traces, jitted._warm_calls = {}, _no_warm_calls()
+            jitted._traces, jitted._plain, jitted._warm_calls = {}, set(), _no_warm_calls()
 
 
 _runtime.clear_hooks.append(_forget_traces)
@@ -100,9 +102,18 @@ def _signature(leaves: Sequence[Any], structure: tree.CallStructure) -> tuple[An
     return tuple(key), arrays
 
 
-def _captured_bytes(traces: Sequence[Traced]) -> int:
+def _promotes(leaves: Sequence[Any], written: Sequence[int]) -> bool:
+    """Makes tracers of the local arrays that are written to, if there are any."""
+    arrays = list(filter(_is_array, leaves))
+    targets = [arrays[place] for place in written if type(arrays[place]) is Local]
+    for target in targets:
+        target_of(target, "a jitted function")
+    return bool(targets)
+
+
+def _kept_bytes(traces: Sequence[Traced]) -> int:
     sizes = {id(array): array.nbytes for traced in traces for array in traced.captured}
-    return sum(sizes.values())
+    return sum(sizes.values()) + sum(traced.unrolled_bytes for traced in traces)
 
 
 class Jitted(Wrapper):
@@ -112,6 +123,7 @@ class Jitted(Wrapper):
         super().__init__(function, gopt_level)
         self._gopt_level = gopt_level
         self._traces: dict[Any, Traced] = {}
+        self._plain: set[Any] = set()  # The signatures that are left to NumPy.
         self._warm_calls = _no_warm_calls()
         _all_jitted[id(self)] = self
 
@@ -123,7 +135,11 @@ class Jitted(Wrapper):
         if _needs_plain_function(leaves):
             return self._function(*args, **keywords)
         key, arrays = _signature(leaves, structure)
-        traced = self._find(key, arrays) or self._trace(key, args, keywords)
+        traced = self._find(key, arrays) or self._trace_unless_plain(key, arrays, args, keywords)
+        if traced is None:
+            return self._function(*args, **keywords)
+        if traced.written and Tracer in map(type, arrays) and _promotes(leaves, traced.written):
+            return self(*args, **keywords)
         if traced.suspects and traced.is_in_doubt_for(arrays):
             return self._call_in_place_of(traced, arrays, args, keywords)
         if traced.captures and (outer := active.get()) is not None:
@@ -187,10 +203,31 @@ class Jitted(Wrapper):
             (x for x in latest.older if x.assumptions and x.assumptions.hold_for(arrays)), None
         )
 
-    def _trace(self, key: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
+    def _trace_unless_plain(
+        self, key: Any, arrays: Sequence[Any], args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Traced | None:
+        are_plain = all(type(x) is np.ndarray for x in arrays)
+        if are_plain and key in self._plain:
+            return None
+        try:
+            return self._trace(key, args, keywords, may_run_plain=are_plain)
+        except RunsPlain:
+            if not are_plain:
+                raise
+            self._plain = {key, *itertools.islice(self._plain.copy(), _MAX_TRACES - 1)}
+            return None
+
+    def _trace(
+        self, key: Any, args: tuple[Any, ...], keywords: dict[str, Any], may_run_plain: bool = False
+    ) -> Traced:
         with Call(function_name(self._function), freeze=True) as call:
+            outer = call.recorder.outer
+            call.recorder.pace.may_run_plain = may_run_plain or bool(
+                outer and outer.pace.may_run_plain
+            )
             stand_ins, keyword_stand_ins = call.shared(args, keywords, _is_array)
-            traced = call.finish(self._function(*stand_ins, **keyword_stand_ins), self._gopt_level)
+            result = call.run_traced(self._function, *stand_ins, **keyword_stand_ins)
+            traced = call.finish(result, self._gopt_level)
             traced.assumptions = call.parameters.assumptions()
             call.guard_captures(traced, self._function, stand_ins, keyword_stand_ins)
         if call.recorder.is_reusable:
@@ -202,8 +239,8 @@ class Jitted(Wrapper):
         older = self._traces.copy()
         if (rival := older.pop(key, None)) is not None and traced.assumptions is not None:
             traced.older, rival.older = [rival, *rival.older][: _MAX_TRACES_PER_SIGNATURE - 1], ()
-        count, limit = len(older), _MAX_CAPTURED_BYTES + _captured_bytes([traced])
-        while len(older) >= _MAX_TRACES or _captured_bytes([traced, *older.values()]) > limit:
+        count, limit = len(older), _MAX_CAPTURED_BYTES + _kept_bytes([traced])
+        while len(older) >= _MAX_TRACES or _kept_bytes([traced, *older.values()]) > limit:
             oldest = next(iter(older))
             del older[oldest]
             self._traces.pop(oldest, None)

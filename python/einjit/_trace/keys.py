@@ -1,15 +1,20 @@
 """Reads what stands between the brackets of `x[...]`, by NumPy's rules."""
 
 import contextlib
+import functools
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from einjit._trace import dtypes
+from einjit._trace.errors import shape_depends_on_data
+from einjit._trace.promoted import resolved
 from einjit._trace.recorder import as_array, dtype_of, holds_tracer, is_tensor, known_contents
 from einjit._trace.tracer import Tracer
 from einjit._trace.views import Selection
+
+_BOUNDS = {int, type(None)}
 
 
 class Key(NamedTuple):
@@ -38,12 +43,6 @@ def is_mask(item: Any) -> bool:
 
 def _is_array(item: Any) -> bool:
     return isinstance(item, Tracer | np.ndarray)
-
-
-def shape_depends_on_data(what: str, advice: str) -> TypeError:
-    return TypeError(
-        f"einjit cannot trace {what}, since the result's shape would depend on the data; {advice}"
-    )
 
 
 def check_bounds(index: int, axis: int, extent: int) -> None:
@@ -81,10 +80,10 @@ def _item(item: Any) -> Any:
                 "a slice with traced bounds", "write x[i + np.arange(n)] for x[i : i + n]"
             )
         return item
-    if not (_is_array(item) or is_tensor(item) or isinstance(item, bool | np.bool)):
+    if not (_is_array(resolved(item)) or is_tensor(item) or isinstance(item, bool | np.bool)):
         with contextlib.suppress(TypeError):
             return operator.index(item)
-    return _index_array(item)
+    return _index_array(resolved(item))
 
 
 def _axes_under(item: Any) -> int:
@@ -103,7 +102,27 @@ def _check_mask(mask: Any, axis: int, shape: tuple[int, ...]) -> None:
 
 
 def read(key: Any, shape: tuple[int, ...]) -> Key:
-    given = tuple(map(_item, key if isinstance(key, tuple) else (key,)))
+    items = key if isinstance(key, tuple) else (key,)
+    spelled: list[Any] = []
+    for item in items:
+        if type(item) is slice and _BOUNDS.issuperset(
+            map(type, bounds := (item.start, item.stop, item.step))
+        ):
+            spelled.append(bounds)
+        elif type(item) is int or item is None or item is ...:
+            spelled.append(item)
+        else:
+            return _read(tuple(map(_item, items)), shape)
+    return _read_basic(shape, *spelled)
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_basic(shape: tuple[int, ...], *items: Any) -> Key:
+    """A time loop reads the same few keys at every turn. Slices come as tuples, which hash."""
+    return _read(tuple([slice(*x) if type(x) is tuple else x for x in items]), shape)
+
+
+def _read(given: tuple[Any, ...], shape: tuple[int, ...]) -> Key:
     ellipses, indexed = sum(item is ... for item in given), sum(map(_axes_under, given))
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")

@@ -11,6 +11,7 @@ from einjit._trace import footprints
 from einjit._trace.dtypes import name_of
 from einjit._trace.footprints import Footprint
 from einjit._trace.memory import Origin, Stored
+from einjit._trace.promoted import resolved
 
 
 def footprint_of(array: Any) -> Footprint:
@@ -64,6 +65,7 @@ def _with_arrays_replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
         return type(value)(_with_arrays_replaced(item, replace) for item in value)
     if type(value) is dict:
         return {key: _with_arrays_replaced(item, replace) for key, item in value.items()}
+    value = resolved(value)
     is_array = isinstance(value, Stored | np.ndarray) or footprints.is_tensor(value)
     return replace(value) if is_array else value
 
@@ -100,7 +102,7 @@ def _replayed(x: Stored, origin: Origin, element: int = 1) -> Footprint | None:
         warnings.simplefilter("ignore")
         try:
             result = origin.function(*args, **keywords)
-        except TypeError:  # It has a keyword or a dtype that only einjit knows.
+        except (TypeError, np.linalg.LinAlgError):  # Only einjit knows a keyword or a dtype.
             return None
         except (IndexError, ValueError):  # An index of 1 is out of range.
             if not element:

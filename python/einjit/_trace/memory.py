@@ -86,8 +86,8 @@ class ReadOnly:
 
     def put(self, base: Any, contents: Any) -> Any:
         raise ValueError(
-            "a traced diagonal, broadcast, window view, or real or imaginary part is read-only; "
-            "write to a copy"
+            "a traced diagonal, broadcast, window, or view in another dtype is read-only; write to "
+            "a copy"
         )
 
     def place(self, base: Footprint, dtype: np.dtype[Any]) -> Footprint:

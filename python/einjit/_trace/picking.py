@@ -11,6 +11,7 @@ import numpy as np
 from einjit import ops
 from einjit._ops.indexing import index_items
 from einjit._trace import keys, views
+from einjit._trace.errors import shape_depends_on_data
 from einjit._trace.footprints import Footprint
 from einjit._trace.keys import Key
 from einjit._trace.recorder import apply, cast, iota, lifted, shuffle
@@ -144,8 +145,9 @@ def _integer_arrays(key: Key) -> dict[int, Any]:
         if not keys.is_mask(array):
             arrays[axis] = array
         elif isinstance(array, Tracer):
-            raise keys.shape_depends_on_data(
-                "selecting with a traced mask", "keep the shape, with np.where(mask, x, 0)"
+            raise shape_depends_on_data(
+                "a traced mask beside other arrays of indices",
+                "keep the shape, with np.where(mask, x, 0)",
             )
         else:
             arrays.update(enumerate(np.nonzero(array), axis))

@@ -14,15 +14,19 @@ from einjit import _core, _operands, _tensor_storage, ops
 from einjit._subgraph import Subgraph
 from einjit._subgraph_fn import user_line
 from einjit._trace import captures, dtypes, snapshots, subclasses
+from einjit._trace.errors import refused, unsupported
 from einjit._trace.footprints import is_tensor
 from einjit._trace.memory import moments
-from einjit._trace.tracer import Tracer, implements, unsupported
+from einjit._trace.pace import Pace
+from einjit._trace.promoted import Local, Promoted, is_spoilt, plain, resolved, root_of
+from einjit._trace.tracer import SELECTED, Tracer, implements
 
 WEAK_TYPES = (int, float, complex)
 
-_native = functools.lru_cache(maxsize=1024)(operator.methodcaller("_native"))
+native = functools.lru_cache(maxsize=1024)(operator.methodcaller("_native"))
 _BROADCAST = ops.Broadcast()
 _dimshuffle = functools.lru_cache(maxsize=256)(ops.Dimshuffle)
+_elemwise = functools.cache(ops.Elemwise)
 _type_cvt = functools.cache(ops.TypeCvt)
 active: contextvars.ContextVar["Recorder | None"] = contextvars.ContextVar("trace", default=None)
 
@@ -31,6 +35,10 @@ def as_array(value: Any) -> Any:
     """A tracer, a tensor or a plain array."""
     if type(value) is np.ndarray or isinstance(value, Tracer) or is_tensor(value):
         return value
+    if type(value) is Local or type(value) is Promoted:
+        return plain(value) if type(value) is Local else resolved(value)
+    if type(value) in SELECTED:
+        return np.asarray(value)  # It says why not.
     subclasses.check_is_plain(value)
     if isinstance(value, list | tuple) and holds_tracer(value):
         return np.stack([as_array(item) for item in value])
@@ -47,10 +55,21 @@ def kind_of(value: Any) -> dtypes.Kind:
     return type(value) if type(value) in WEAK_TYPES else dtype_of(as_array(value))
 
 
+def _holds(values: Iterable[Any], kinds: Any) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind in kinds or (issubclass(kind, (list, tuple)) and _holds(value, kinds)):
+            return True
+    return False
+
+
 def holds_tracer(values: Iterable[Any]) -> bool:
-    return any(
-        isinstance(x, Tracer) or (isinstance(x, list | tuple) and holds_tracer(x)) for x in values
-    )
+    return _holds(values, (Tracer, Promoted))
+
+
+def holds_traced(values: Iterable[Any]) -> bool:
+    """A tracer, or what a traced mask selects."""
+    return _holds(values, (Tracer, Promoted, *SELECTED))
 
 
 class Recorder:
@@ -65,6 +84,8 @@ class Recorder:
         self.outer = active.get()
         self.freezes = freeze
         self.is_open = True
+        self.has_promoted: bool = self.outer is not None and self.outer.has_promoted
+        self.pace = Pace(name)
         self.is_reusable = freeze  # Whether the graph is right for other operands too.
         self.operands: list[Any] = []
         self.inputs: list[Tracer] = []
@@ -73,6 +94,8 @@ class Recorder:
         self._borrowed = {id(array if array.base is None else array.base) for array in borrowed}
         self._captured: dict[Any, Tracer] = {}
         self._indices: dict[Any, Tracer] = {}
+        self._bounds: dict[tuple[int, ...], list[int]] = {}
+        self._snapshots = snapshots.Twins()
 
     def __enter__(self) -> "Recorder":
         self._token = active.set(self)
@@ -83,7 +106,7 @@ class Recorder:
         self.is_open = False
         # Tracers refer back to it, and such a cycle would hold the operands until a collection.
         self.operands, self.inputs, self.captures = [], [], []
-        self._captured, self._indices = {}, {}
+        self._captured, self._indices, self._snapshots = {}, {}, snapshots.Twins()
 
     def check_open(self) -> None:
         if not self.is_open:
@@ -107,7 +130,18 @@ class Recorder:
             self._indices[value] = self.constant(value, "int64")
         return self._indices[value]
 
+    def bounds(self, values: tuple[int, ...]) -> list[int]:
+        if values not in self._bounds:
+            self._bounds[values] = [self.index(value)._value for value in values]
+        return self._bounds[values]
+
     def constant(self, value: Any, dtype: str) -> Tracer:
+        if type(value) is int and dtype == "float64":
+            value = float(value)
+        if type(value) is float and (
+            dtype == "float64" or (dtype == "float32" and abs(value) < 1e38)
+        ):
+            return Tracer(self, self._builder.add_number(value, dtype), dtype, ())
         array = np.asarray(value, "float64" if dtype == "bfloat16" else dtype)
         value = self._builder.add(_core.Op.constant(array, dtype), ())
         return Tracer(self, value, dtype, array.shape)
@@ -126,10 +160,18 @@ class Recorder:
             self.is_reusable = False
             self.captures.append(array)
             return self._capture((array._recorder.age, array._current()), array.copy())
+        if type(value) is Local:
+            return self.lift_own(array)
         tracer = self._capture_tensor(array) if is_tensor(array) else self._capture_array(array)
         if array is value or not isinstance(value, np.generic | list | tuple):
             self.captures.append(captures.capture_of(array))
         return tracer
+
+    def lift_own(self, array: NDArray[Any]) -> Tracer:
+        """An array that the function has made. Often it is all one number."""
+        if array.ndim and snapshots.is_uniform(array):
+            return broadcast(self._capture_array(np.array(array.flat[0])), array.shape)
+        return self._capture_array(array)
 
     def _capture_tensor(self, tensor: Any) -> Tracer:
         _tensor_storage.check(tensor, "a captured tensor")
@@ -145,13 +187,19 @@ class Recorder:
         return self._capture_array(tensor.clone().numpy(force=True))
 
     def _capture_array(self, array: NDArray[Any]) -> Tracer:
+        if self.has_promoted and (type(root_of(array)) is Promoted or is_spoilt(array)):
+            raise refused(
+                "a library took a view of an array before a traced value was written to that, so "
+                "the view is stale; take the view afterwards"
+            )
         dtype = dtype_of(array)
         if self.freezes and not array.ndim:
             return self.constant(array, dtype)
         owner = array if array.base is None else array.base
         if id(owner) in self._borrowed and not array.flags.writeable:
             return self._capture(id(array), array)
-        frozen = snapshots.snapshot(snapshots.without_repeats(array))
+        snapshot = self._snapshots.snapshot if self.freezes else snapshots.snapshot
+        frozen = snapshot(snapshots.without_repeats(array))
         return broadcast(self._capture(id(frozen), frozen), array.shape)
 
     def _capture(self, key: Any, operand: Any) -> Tracer:
@@ -163,9 +211,18 @@ class Recorder:
         values = [self.lift(arg)._current() for arg in args]
         return [self._tracer(value) for value in self._builder.inline(graph, values)]
 
+    def record(self, op: _core.Op, values: Sequence[int]) -> Tracer:
+        return Tracer(self, *self._builder.record(op, values, user_line()))
+
+    def are_alike(self, a: Tracer, b: Tracer) -> bool:
+        """Whether they are sure to be equal."""
+        return self._builder.are_computed_alike(a._current(), b._current())
+
+    def graph_as_recorded(self, outputs: Sequence[Tracer]) -> _core.Graph:
+        return self._builder.finish([self.lift(output)._current() for output in outputs])
+
     def graph(self, outputs: Sequence[Tracer]) -> _core.Graph:
-        values = [self.lift(output)._current() for output in outputs]
-        return self._builder.finish(values).simplify()
+        return self.graph_as_recorded(outputs).simplify()
 
     def evaluate(self, tracer: Tracer) -> NDArray[Any]:
         """What `tracer` is for this trace's operands."""
@@ -195,7 +252,9 @@ def recorder_of(*values: Any) -> Recorder:
     for value in values:
         if type(value) is Tracer:
             own = value._value_recorder if value._view is None else value._recorder
-        elif isinstance(value, (list, tuple)) and holds_tracer(value):
+        elif type(value) is Promoted:
+            own = resolved(value)._recorder
+        elif issubclass(type(value), (list, tuple)) and holds_tracer(value):
             own = recorder_of(*value)
         else:
             continue
@@ -235,9 +294,13 @@ def apply(op: ops._Op, *args: Tracer) -> Tracer:
         is_own = type(x) is Tracer and x._value_recorder is recorder
         values.append(x._value if is_own else recorder.lift(x)._current())
     try:
-        return recorder._tracer(recorder._builder.add(_native(op), values, user_line()))
+        return recorder.record(native(op), values)
     except ValueError as error:
         raise ValueError(f"{op} of {', '.join(map(repr, args))}: {error}") from None
+
+
+def elemwise(mode: str, *args: Tracer) -> Tracer:
+    return apply(_elemwise(mode), *args)
 
 
 def cast(x: Tracer, dtype: str) -> Tracer:

@@ -34,6 +34,31 @@ def snapshot(array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
+class Twins:
+    """Gives arrays of equal contents one snapshot, as a loop makes the same ones at every turn."""
+
+    def __init__(self) -> None:
+        self._by_sample: dict[Any, NDArray[Any]] = {}
+
+    def snapshot(self, array: NDArray[Any]) -> NDArray[Any]:
+        key = array.shape, array.strides, array.dtype, _sample(array).tobytes()
+        twin = self._by_sample.get(key)
+        if twin is None or not _same_bits(twin, array):
+            twin = self._by_sample[key] = snapshot(array)
+        return twin
+
+
+def _sample(array: NDArray[Any]) -> NDArray[Any]:
+    return array.flat[:: array.size // 61 + 1]
+
+
+def is_uniform(array: NDArray[Any]) -> bool:
+    parts = _sample(array), array
+    return bool(array.size) and all(
+        _same_bits(x, np.broadcast_to(array.flat[:1].reshape(()), x.shape)) for x in parts
+    )
+
+
 def without_repeats(array: NDArray[Any]) -> NDArray[Any]:
     """The smallest view that broadcasts to `array`."""
     if 0 not in array.strides:

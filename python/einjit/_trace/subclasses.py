@@ -8,6 +8,7 @@ import numpy as np
 
 from einjit import _operands
 from einjit._trace import tree
+from einjit._trace.promoted import Local
 
 _PROTOCOLS = ("__array_ufunc__", "__array_function__")
 _OPERATORS = [
@@ -37,7 +38,7 @@ def overrides_arithmetic(value: Any) -> bool:
 def _overrides(kind: type) -> bool:
     if not issubclass(kind, np.ndarray):
         return any(getattr(kind, name, None) is not None for name in _PROTOCOLS)
-    return kind is not np.memmap
+    return kind is not np.memmap and kind is not Local
 
 
 @functools.lru_cache(maxsize=256)

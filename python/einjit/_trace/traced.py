@@ -20,6 +20,9 @@ from einjit._trace.tracer import Tracer
 ARRAY, SCALAR, FIXED, GIVEN = range(4)
 
 _TUNED_LEVEL = 3
+# A loop that leaves fewer nodes stays unrolled, and its turns may fuse. Level 3 tunes only that.
+_LEAST_ROLLED_NODES = 1000
+_LEAST_ROLLED_NODES_TO_TUNE = 20_000
 
 # Plain tuples, which torch.compile can read:
 # - the places of the arrays that were written to, whose new contents are the first outputs;
@@ -69,18 +72,40 @@ class Traced:
     ) -> None:
         """No `gopt_level` means the interpreter."""
         self.recipe = recipe
+        self._recorded, self._inputs = recorder.graph_as_recorded(outputs), recorder.input_infos()
+        is_tuned = abs(gopt_level or 0) == _TUNED_LEVEL
+        least = _LEAST_ROLLED_NODES_TO_TUNE if is_tuned else _LEAST_ROLLED_NODES
+        rolled = None if gopt_level is None else self._recorded.rolled(self._inputs, least)
+        if gopt_level and is_tuned and (rolled or self._recorded.calls_numpy()):
+            gopt_level = 2 if gopt_level > 0 else -2  # Tuning would call NumPy on made-up data.
         self._gopt_level = gopt_level
-        graph = recorder.graph(outputs).interned()  # Equal graphs share their plans.
-        self.subgraph = self.shared = Subgraph(graph, gopt_level or 0, interpret=gopt_level is None)
-        # Level 3 has a plan for each size, and saved its results under the graph as it was traced.
-        if gopt_level is not None and abs(gopt_level) < _TUNED_LEVEL:
-            graph = graph.with_relative_sizes(recorder.input_infos()).interned()
-            self.shared = Subgraph(graph, gopt_level)
-        self._graph = graph
+        # What a call on NumPy's arrays runs.
+        self.executed = self._subgraph_of(rolled) if rolled else self.shared
+        self._graph = self.executed._graph
+        self.unrolled_bytes = self._recorded.nbytes if rolled else 0
         self.captured = tuple(recorder.operands[parameter_count:])
         self.captures: list[captures.Capture] = []  # The memory that `captured` was frozen from.
         self.written, changes, _, structure, sources = recipe
         self._is_one_array = not changes and structure is None and sources == ((ARRAY, 0),)
+
+    def _subgraph_of(self, graph: _core.Graph) -> Subgraph:
+        level = self._gopt_level
+        return Subgraph(graph.interned(), level or 0, level is None)  # Equal graphs share plans.
+
+    @functools.cached_property
+    def subgraph(self) -> Subgraph:
+        """As it was traced, which can be differentiated and exported."""
+        self._recorded = self._recorded.simplify()
+        return self._subgraph_of(self._recorded)
+
+    @functools.cached_property
+    def shared(self) -> Subgraph:
+        """The same for other sizes too, where that is safe."""
+        graph = self.subgraph._graph
+        # Level 3 has a plan for each size, and saved its results under the graph as it was traced.
+        if self._gopt_level is None or abs(self._gopt_level) == _TUNED_LEVEL or graph.calls_numpy():
+            return self.subgraph
+        return self._subgraph_of(graph.with_relative_sizes(self._inputs))
 
     @functools.cached_property
     def updated(self) -> tuple[int, ...]:

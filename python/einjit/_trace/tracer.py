@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from einjit._subgraph import Subgraph
 from einjit._trace import dtypes, layouts
+from einjit._trace.errors import refused, unsupported
 from einjit._trace.memory import ReadOnly, Stored, moments
+from einjit._trace.promoted import Local, Promoted, all_resolved, resolved
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
@@ -17,6 +20,11 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 RULES: dict[Any, Callable[..., Any]] = {}
 # The functions whose rules see to `out` themselves.
 TAKE_OUT: set[Any] = set()
+# The type of what a traced mask selects, which sees to all that it takes part in.
+SELECTED: set[type] = set()
+_MAKE_IT_INSIDE = "make an array that you write to inside the function, with np.array or np.zeros"
+# These would hand whatever says that it is an ndarray to compiled code.
+_TOLD_THE_TRUTH = ("einjit.", "numpy.", "scipy.", "torch.", "copy.", "pickle.")
 
 
 def implements(*functions: Any) -> Callable[[_Rule], _Rule]:
@@ -25,13 +33,6 @@ def implements(*functions: Any) -> Callable[[_Rule], _Rule]:
         return rule
 
     return register
-
-
-def unsupported(name: str) -> TypeError:
-    return TypeError(
-        f"einjit cannot trace {name}. Write it with supported NumPy functions, or compute it "
-        "outside the traced function and pass the result as an argument"
-    )
 
 
 def _placed(result: Any, since: int, function: Any, args: Any, keywords: dict[str, Any]) -> Any:
@@ -43,6 +44,21 @@ def _placed(result: Any, since: int, function: Any, args: Any, keywords: dict[st
             if type(item) is Tracer:
                 item._own_if_new(since, function, args, keywords, place)
     return result
+
+
+def _resolved_call(args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    return all_resolved(args), {name: all_resolved(value) for name, value in keywords.items()}
+
+
+def recorded_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if function not in RULES:
+        key = "emath" if function.__module__.endswith("math") else function.__name__
+        raise unsupported(f"{function.__module__}.{function.__name__}", key)
+    args, keywords = _resolved_call(args, keywords)
+    out = None if function in TAKE_OUT else keywords.pop("out", None)
+    since = next(moments)
+    result = _deliver(RULES[function](*args, **keywords), out, function.__name__)
+    return _placed(result, since, function, args, keywords)
 
 
 def _defers_to(other: Any) -> bool:
@@ -64,8 +80,10 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """An operator, its reflection and its in-place form."""
 
     def plain(self: "Tracer", other: Any, *, is_reflected: bool = False) -> Any:
-        if type(other) not in (Tracer, float, int) and _defers_to(other):
-            return NotImplemented
+        if type(other) not in (Tracer, float, int):
+            other = resolved(other)
+            if type(other) in SELECTED or _defers_to(other):
+                return NotImplemented
         since, args = next(moments), (other, self) if is_reflected else (self, other)
         return _placed(RULES[np.ufunc](ufunc, "__call__", *args), since, ufunc, args, {})
 
@@ -75,6 +93,8 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     def in_place(self: "Tracer", other: Any) -> Any:
         if self._is_scalar:
             return plain(self, other)
+        if type(other) in SELECTED:
+            return ufunc(self, other, out=self)
         if not _defers_to(other):
             result = plain(self, other)
             if ufunc.signature and result.shape != self._shape:  # Core axes do not broadcast.
@@ -96,6 +116,13 @@ def _missing(name: str) -> property:
     return property(fset=refuse)  # Reading it falls back on __getattr__.
 
 
+def class_for_callers(value: Any) -> type:
+    """What `isinstance` falls back on. To the traced code, it is what the plain function has."""
+    if f"{sys._getframe(2).f_globals.get('__name__')}.".startswith(_TOLD_THE_TRUTH):
+        return type(value)
+    return value.dtype.type if value._is_scalar else np.ndarray  # type: ignore[no-any-return]
+
+
 def order_name(order: Any, default: str) -> str:
     """One of C, F, A and K, from any spelling that NumPy takes."""
     np.empty(0).copy(order)
@@ -110,6 +137,19 @@ class Tracer(Stored):
     """NumPy's interface to an array whose contents are a value of a graph."""
 
     __hash__ = None  # type: ignore[assignment]
+    device = "cpu"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return class_for_callers(self)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        return RULES[np.ndarray.__array_namespace__]()
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> "Tracer":
+        np.empty(0, device=device)  # Refuses all but the CPU.
+        return self
 
     def _as_view(self, base: "Tracer", take: Callable[[Any], Any]) -> "Tracer":
         """These contents as the read-only view `take(base)`. It works on arrays too."""
@@ -122,7 +162,8 @@ class Tracer(Stored):
     def _store(self, result: "Tracer", action: str, casting: str = "same_kind") -> "Tracer":
         """Makes this the `out` of an operation."""
         dtypes.check_cast(result._dtype, self._dtype, casting, action)
-        if np.broadcast_shapes(result.shape, self._shape) != self._shape:
+        shape = self._shape
+        if result._shape != shape and np.broadcast_shapes(result._shape, shape) != shape:
             raise ValueError(f"{action}: a result of shape {result.shape} does not fit {self!r}")
         self[...] = result
         return self
@@ -132,6 +173,9 @@ class Tracer(Stored):
         return results
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        if not SELECTED.isdisjoint(map(type, (*args, *keywords.get("out", ())))):
+            return NotImplemented
+        args, keywords = _resolved_call(args, keywords)
         if method == "at":
             return RULES[np.ufunc.at](ufunc, *args)
         since = next(moments)
@@ -139,19 +183,14 @@ class Tracer(Stored):
         return _placed(result, since, getattr(ufunc, method), args, keywords)
 
     def __array_function__(
-        self, function: Any, _types: Any, args: Sequence[Any], keywords: dict[str, Any]
+        self, function: Any, types: Any, args: Sequence[Any], keywords: dict[str, Any]
     ) -> Any:
-        if function not in RULES:
-            raise unsupported(f"{function.__module__}.{function.__name__}")
-        keywords = dict(keywords)
-        out = None if function in TAKE_OUT else keywords.pop("out", None)
-        since = next(moments)
-        result = _deliver(RULES[function](*args, **keywords), out, function.__name__)
-        args = [x.copy() if type(x) is list else x for x in args]  # The caller may reuse a list.
-        return _placed(result, since, function, args, keywords)
+        if not SELECTED.isdisjoint(types):
+            return NotImplemented
+        return recorded_call(function, args, keywords)
 
     def _refuse(self, action: str, advice: str) -> NoReturn:
-        raise TypeError(f"{action} needs the contents of {self!r}, which are not known; {advice}")
+        raise refused(f"{action} needs the contents of {self!r}, which are not known; {advice}")
 
     def __bool__(self) -> NoReturn:
         self._refuse(
@@ -161,26 +200,22 @@ class Tracer(Stored):
 
     def _to_number(self, *_args: Any) -> NoReturn:
         self._refuse(
-            "converting a traced value to a Python number (float, int, item, an index, math.*)",
-            "use NumPy's functions on it, or return it and convert it outside"
+            "converting a traced value to a Python number (float, item, tolist, an index, math.*)",
+            f"use NumPy's functions on it, or return it and convert it outside; {_MAKE_IT_INSIDE}"
             + ("; for a slice from it, index with i + np.arange(n)" * ("int" in self._dtype)),
         )
 
     __float__ = __int__ = __index__ = __complex__ = item = tolist = _to_number
 
     def __array__(self, *_args: Any, **_keywords: Any) -> NoReturn:
-        advice = (
-            "use it as it is, join values with np.stack, and make arrays that you will write to "
-            "with np.zeros_like(traced, shape=...)"
-        )
+        advice = f"use it as it is, cast it with .astype, and {_MAKE_IT_INSIDE}"
         if "int" in self._dtype:
             advice += (
-                ". To look up in a table, pass the table as an argument, or write "
-                "np.array(table, like=ids)[ids]"
+                ". To look up in a table, pass it as an argument, or write np.array(table)[ids]"
             )
         self._refuse(
-            "converting a traced value to a NumPy array (np.asarray, np.array, indexing an array "
-            "with it, or assigning it into one)",
+            "converting a traced value to a NumPy array (in a library, by indexing a captured "
+            "array with it, or by assigning it into one)",
             advice,
         )
 
@@ -188,17 +223,31 @@ class Tracer(Stored):
         if not name.startswith("_") and callable(getattr(np.ndarray, name, None)):
 
             def refuse(*_args: Any, **_keywords: Any) -> NoReturn:
-                raise unsupported(f"the array method {name}")
+                raise unsupported(
+                    f"the array method {name}", "ndarray." * (name == "resize") + name
+                )
 
             return refuse
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise AttributeError(*unsupported(f"an array's {name}", name).args)
         raise AttributeError(f"a traced value has no attribute {name!r}; it offers NumPy's API")
 
     def __repr__(self) -> str:
         return f"<traced {self._dtype}{list(self._shape)}>"
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return self._to_number() if ndigits is None else np.round(self, ndigits)
+
+    def __format__(self, _specification: str) -> str:
+        return repr(self)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self._shape
+
+    @shape.setter
+    def shape(self, _shape: Any) -> NoReturn:
+        raise refused("einjit cannot trace assigning to an array's shape; write a = a.reshape(...)")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -278,16 +327,19 @@ class Tracer(Stored):
         if not shape:
             raise TypeError("reshape() needs a shape")
         keywords = {"order": order} if copy is None else {"order": order, "copy": copy}
-        return self.__array_function__(np.reshape, (), (self, _unpacked(shape)), keywords)
+        return recorded_call(np.reshape, (self, _unpacked(shape)), keywords)
 
     def transpose(self, *axes: Any) -> Any:
         return RULES[np.transpose](self, _unpacked(axes) if axes else None)
+
+    def view(self, *args: Any, **keywords: Any) -> Any:
+        return RULES[np.ndarray.view](self, *args, **keywords)
 
     def flatten(self, order: Any = "C") -> Any:
         return RULES[np.ravel](self, order).copy()
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
-        return self.__array_function__(np.clip, (), (self, min, max), {**keywords, "out": out})
+        return recorded_call(np.clip, (self, min, max), {**keywords, "out": out})
 
     def choose(self, *choices: Any, **keywords: Any) -> Any:
         return np.choose(self, _unpacked(choices), **keywords)
@@ -315,15 +367,19 @@ class Tracer(Stored):
         """The method, unlike the ufunc, gives a real array itself."""
         if dtypes.is_complex(self._dtype):
             return np.conjugate(self, out)
-        check_out(out, "conjugate")
+        out = target_of(out, "conjugate")
         return self if out is None else out._store(self, "conjugate")
 
     conj = conjugate
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
     real = property(np.real, lambda self, value: self.real.__setitem__(..., value))
-    imag = property(np.imag)
-    flat, strides = _missing("flat"), _missing("strides")
+    imag = property(np.imag, lambda self, value: self.imag.__setitem__(..., value))
+    flat = property(
+        lambda self: RULES[np.flatiter](self),
+        lambda self, value: self.flat.__setitem__(slice(None), value),
+    )
+    strides = _missing("strides")
 
     sum, prod, mean = _forward(np.sum), _forward(np.prod), _forward(np.mean)
     max, min = _forward(np.max), _forward(np.min)
@@ -358,14 +414,18 @@ class Tracer(Stored):
     __abs__, __invert__ = _forward(np.absolute), _forward(np.invert)
 
 
-def check_out(out: Any, action: str) -> None:
-    if not (out is None or isinstance(out, Tracer)):
-        raise TypeError(
-            f"{action} cannot write a traced value into a NumPy array; write `a = a + b` for "
-            "`a += b`, or make the array with np.zeros_like(traced, shape=...)"
-        )
+def target_of(out: Any, action: str) -> Any:
+    """The tracer that a result is written to, or None."""
+    if type(out) is Local:
+        return RULES[Local](out)
+    if out is None or type(out) in (Tracer, Promoted):
+        return resolved(out)
+    raise refused(
+        f"{action} cannot write a traced value into a NumPy array from outside the trace; write "
+        f"`a = a + b` for `a += b`, pass the array as an argument, or {_MAKE_IT_INSIDE}"
+    )
 
 
 def _deliver(result: Any, out: Any, action: str) -> Any:
-    check_out(out, action)
+    out = target_of(out, action)
     return result if out is None else out._store(result, action)

@@ -12,13 +12,46 @@ from einjit import ops
 from einjit._trace import layouts
 from einjit._trace.footprints import Footprint
 from einjit._trace.memory import Derivation, Stored, View
-from einjit._trace.recorder import active, apply, lifted, shuffle, with_shape
+from einjit._trace.recorder import active, apply, lifted, native, shuffle, with_shape
 from einjit._trace.tracer import Tracer
+
+
+class _Steps(NamedTuple):
+    """The ops of a selection. One that is not needed is None."""
+
+    read: Any
+    write: Any
+    bounds: tuple[int, ...]
+    shuffle: Any
+    unshuffle: Any
+
+
+def _shuffling(pattern: Sequence[int], ndim: int) -> Any:
+    return None if list(pattern) == list(range(ndim)) else _slicing(ops.Dimshuffle, tuple(pattern))
+
+
+@functools.lru_cache(maxsize=4096)
+def _steps(shape: tuple[int, ...], ranges: tuple[range, ...], pattern: tuple[int, ...]) -> _Steps:
+    items, bounds = [], []
+    for axis, (chosen, extent) in enumerate(zip(ranges, shape, strict=True)):
+        if chosen != range(extent):
+            step = chosen.step if len(chosen) > 1 else 1
+            stop = chosen[-1] + (1 if step > 0 else -1) if chosen else 0
+            items.append((axis, True, stop >= 0, step != 1, False))
+            bounds += [chosen.start if chosen else 0] + [stop] * (stop >= 0) + [step] * (step != 1)
+    inverse = [pattern.index(axis) if axis in pattern else -1 for axis in range(len(shape))]
+    return _Steps(
+        _slicing(ops.Subtensor, tuple(items)) if items else None,
+        _slicing(ops.SetSubtensor, tuple(items)) if items else None,
+        tuple(bounds),
+        _shuffling(pattern, len(shape)),
+        _shuffling(inverse, len(pattern)),
+    )
 
 
 @functools.lru_cache(maxsize=256)
 def _slicing(kind: Any, items: tuple[Any, ...]) -> Any:
-    return kind(items)
+    return native(kind(items))
 
 
 def as_stored_in(base: Tracer, contents: Tracer) -> Tracer:
@@ -48,21 +81,25 @@ class Selection(NamedTuple):
         return Selection(ranges, [-1 if axis < 0 else self.pattern[axis] for axis in inner.pattern])
 
     def take(self, base: Tracer) -> Tracer:
-        items, values = self._slices(base)
-        return shuffle(
-            apply(_slicing(ops.Subtensor, items), base, *values) if items else base, self.pattern
-        )
+        steps = _steps(base._shape, tuple(self.ranges), tuple(self.pattern))
+        if steps.read is None and steps.shuffle is None:
+            return base
+        recorder = base._recorder
+        recorder.check_open()
+        if steps.read is not None:
+            base = recorder.record(steps.read, (base._value, *recorder.bounds(steps.bounds)))
+        return base if steps.shuffle is None else recorder.record(steps.shuffle, (base._value,))
 
     def put(self, base: Tracer, contents: Tracer) -> Tracer:
+        steps = _steps(base._shape, tuple(self.ranges), tuple(self.pattern))
         base, contents = lifted(base, as_stored_in(base, contents))
-        pattern = self.pattern
-        contents = shuffle(
-            contents, [pattern.index(axis) if axis in pattern else -1 for axis in range(base.ndim)]
-        )
-        items, values = self._slices(base)
-        return (
-            apply(_slicing(ops.SetSubtensor, items), base, contents, *values) if items else contents
-        )
+        recorder = contents._recorder
+        if steps.unshuffle is not None:
+            contents = recorder.record(steps.unshuffle, (contents._value,))
+        if steps.write is None:
+            return contents
+        values = base._current(), contents._value, *recorder.bounds(steps.bounds)
+        return recorder.record(steps.write, values)  # type: ignore[no-any-return]
 
     def place(self, base: Footprint, dtype: np.dtype[Any]) -> Footprint:
         offset = sum(x.start * stride for x, stride in zip(self.ranges, base.strides, strict=True))
@@ -71,16 +108,6 @@ class Selection(NamedTuple):
             for axis, extent in zip(self.pattern, self.shape, strict=True)
         ]
         return base._replace(address=base.address + offset, shape=self.shape, strides=(*strides,))
-
-    def _slices(self, base: Tracer) -> tuple[tuple[Any, ...], list[Tracer]]:
-        items, values = [], []
-        for axis, (chosen, extent) in enumerate(zip(self.ranges, base.shape, strict=True)):
-            if chosen != range(extent):
-                step = chosen.step if len(chosen) > 1 else 1
-                stop = chosen[-1] + (1 if step > 0 else -1) if chosen else 0
-                items.append((axis, True, stop >= 0, step != 1, False))
-                values += [chosen.start] + [stop] * (stop >= 0) + [step] * (step != 1)
-        return tuple(items), [base._recorder.index(value) for value in values]
 
 
 class Reshape(NamedTuple):

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from einjit import ops
-from einjit._trace import dtypes, reductions
+from einjit._trace import dtypes
 from einjit._trace.recorder import apply, broadcast, cast, holds_tracer, lifted
-from einjit._trace.rehearsal import follows, rehearsed
+from einjit._trace.rules import reductions
+from einjit._trace.rules.rehearsal import follows, rehearsed
 from einjit._trace.tracer import RULES, Tracer, implements
 
 _HALVES = ("float16", "bfloat16")
@@ -170,6 +171,9 @@ def _partition(op: type, function: Callable[..., Any], lines: Callable[..., Any]
 
 _partition(ops.Sort, np.partition, _sortable)
 _partition(ops.Argsort, np.argpartition, _line)
+
+
+RULES[np.sort_complex] = lambda a: np.sort(a).astype(np.sort_complex(np.ones(1, a.dtype)).dtype)
 
 
 @implements(np.lexsort)

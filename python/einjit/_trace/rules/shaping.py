@@ -88,6 +88,13 @@ def moveaxis(a: Tracer, source: Any, destination: Any) -> Tracer:
     return transpose(a, [placed[n] if n in placed else next(others) for n in range(a.ndim)])
 
 
+@implements(np.rollaxis)
+def _rollaxis(a: Tracer, axis: int, start: int = 0) -> Tracer:
+    np.rollaxis(shell(a.shape), axis, start)  # NumPy checks them.
+    start += a.ndim * (start < 0)
+    return moveaxis(a, axis, start - (axis % a.ndim < start))
+
+
 RULES[np.matrix_transpose] = RULES[np.linalg.matrix_transpose] = lambda x: _swapaxes(x, -1, -2)
 RULES[np.squeeze] = lambda a, axis=None: reshape(a, np.squeeze(shell(a.shape), axis).shape)
 

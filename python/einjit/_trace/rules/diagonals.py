@@ -8,9 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from einjit import ops
-from einjit._trace.joining import pad
 from einjit._trace.recorder import Recorder, apply, iota, shuffle
-from einjit._trace.shaping import full_like
+from einjit._trace.rules.shaping import full_like, shell
 from einjit._trace.tracer import RULES, Tracer, implements
 
 
@@ -52,7 +51,7 @@ def with_diagonal(x: Any, values: Any, k: int) -> Any:
     rows = x.shape[-2]
     if values.ndim and values.shape[-1] not in (1, rows):
         first = min(max(-k, 0), rows)
-        values = pad(
+        values = np.pad(
             values, [(0, 0)] * (values.ndim - 1) + [(first, rows - first - values.shape[-1])]
         )
     on_diagonal = compare_with_diagonal(x._recorder, x.shape, k, np.equal)
@@ -66,3 +65,9 @@ def _diag(v: Tracer, k: int = 0) -> Any:
     if v.ndim == 2:
         return diagonal(v, k)
     return with_diagonal(full_like(v, 0, shape=[len(v) + abs(k)] * 2), v, k)
+
+
+RULES[np.diagflat] = lambda v, k=0: _diag(v.ravel(), k)
+RULES[np.diag_indices_from] = lambda arr: np.diag_indices_from(shell(arr.shape))
+RULES[np.tril_indices_from] = lambda arr, k=0: np.tril_indices_from(shell(arr.shape), k)
+RULES[np.triu_indices_from] = lambda arr, k=0: np.triu_indices_from(shell(arr.shape), k)

@@ -19,7 +19,7 @@ from einjit._trace.recorder import (
     shuffle,
     with_shape,
 )
-from einjit._trace.rehearsal import follows
+from einjit._trace.rules.rehearsal import follows
 from einjit._trace.tracer import RULES, Tracer
 
 # The ufuncs whose `reduce` can be traced. A sum of bools is their "or".
@@ -44,7 +44,7 @@ def count(x: Tracer, axis: Any) -> int:
     return math.prod(x.shape[n] for n in axes_of(x, axis))
 
 
-def inexact(x: Tracer) -> Any:
+def inexact(x: Any) -> Any:
     return x if dtypes.is_inexact(x._dtype) else cast(x, "float64")
 
 
@@ -128,11 +128,36 @@ def _truth(ufunc: np.ufunc) -> Any:
     )
 
 
-def _without_nans(a: Any) -> Any:
+def _without_nans(a: Any, neutral: int = 0) -> Any:
     (x,) = lifted(a)
-    return np.where(x == x, x, 0) if dtypes.is_inexact(x._dtype) else x
+    return np.where(x == x, x, neutral) if dtypes.is_inexact(x._dtype) else x
 
 
+def _extreme_of_numbers(ufunc: np.ufunc, neutral: float) -> Any:
+    """It is NaN where there are none."""
+
+    def rule(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        (x,) = lifted(a)
+        if not dtypes.is_inexact(x._dtype):
+            return fold(ufunc, x, axis, None, out, keepdims, initial, where)
+        found = fold(ufunc, np.where(x == x, x, neutral), axis, None, out, keepdims, initial, where)
+        if initial is not None:
+            return found
+        return np.where(fold(np.logical_or, x == x, axis, keepdims=keepdims), found, math.nan)
+
+    return rule
+
+
+follows(np.nanmax)(_extreme_of_numbers(np.maximum, -math.inf))
+follows(np.nanmin)(_extreme_of_numbers(np.minimum, math.inf))
+follows(np.nanprod)(_accumulation(np.multiply, lambda a: _without_nans(a, 1)))
 follows(np.sum)(_accumulation(np.add))
 follows(np.nansum)(_accumulation(np.add, _without_nans))
 follows(np.prod)(_accumulation(np.multiply))

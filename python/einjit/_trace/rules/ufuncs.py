@@ -1,19 +1,27 @@
 """Calls of ufuncs: their loops, their keywords and their methods."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from einjit._trace import dtypes, formulas, reductions
-from einjit._trace.recorder import as_array, broadcast, cast, kind_of, lifted
-from einjit._trace.rehearsal import rehearse, rehearsed, written
-from einjit._trace.tracer import RULES, Tracer, check_out, implements, unsupported
+from einjit import ops
+from einjit._trace import dtypes
+from einjit._trace.errors import unsupported
+from einjit._trace.promoted import all_resolved
+from einjit._trace.recorder import as_array, broadcast, cast, converted, kind_of, lifted, native
+from einjit._trace.rules import formulas, reductions
+from einjit._trace.rules.in_numpy import in_numpy, name_of_ufunc, with_out
+from einjit._trace.rules.rehearsal import rehearse, rehearsed, written
+from einjit._trace.tracer import RULES, Tracer, implements, target_of
 
 # Ufuncs that `formulas` lacks. Each takes its arguments, its loop, and its keywords for core axes.
 SPECIAL: dict[np.ufunc, Callable[..., Any]] = {}
 
 _CORE_KEYWORDS = ("axes", "axis", "keepdims")
+# These have no fold among the ops, but are associative and have derivatives.
+_BY_HALVES = (np.fmax, np.fmin, np.logaddexp, np.logaddexp2)
 _REDUCE = {
     ufunc: rehearsed(ufunc.reduce, reductions.reduce_rule(ufunc)) for ufunc in reductions.MODES
 }
@@ -42,6 +50,8 @@ def _results(
     name, result = ufunc.__name__, None
     if ufunc in SPECIAL:
         result = SPECIAL[ufunc](args, loop, **core)
+    elif not formulas.is_defined(name, loop[0]):
+        result = in_numpy(name_of_ufunc(ufunc), *converted(args, loop))
     elif name in formulas.COMPARISONS and loop[0] != "bool":
         result = _compare_beyond_range(ufunc, args, loop)
     elif ufunc is np.power and "int" in loop[1]:
@@ -53,7 +63,8 @@ def _results(
         for x, dtype in zip(result if ufunc.nout > 1 else [result], loop[ufunc.nin :], strict=True)
     ]
     for x in results:
-        x._is_scalar = not x.shape
+        x._is_scalar = not x._shape
+    x._recorder.pace.note_result(x._shape, x._value)
     return results
 
 
@@ -71,10 +82,48 @@ def _shape_with(shape: tuple[int, ...], outs: Sequence[Any], name: str) -> tuple
     return shape
 
 
+@functools.lru_cache(maxsize=1024)
+def _single_op(ufunc: np.ufunc, dtype: str) -> Any:
+    mode = formulas.mode_of(ufunc.__name__) if dtype in ("float32", "float64") else None
+    if (
+        mode is None
+        or ufunc.nin != 2
+        or f"{np.dtype(dtype).char * 2}->" not in " ".join(ufunc.types)
+    ):
+        return None
+    return native(ops.Elemwise(mode))
+
+
+def _arithmetic(ufunc: np.ufunc, left: Any, right: Any) -> Tracer | None:
+    """The short way for most of a long trace: floats of one dtype and shape, or a Python number."""
+    x, other = (left, right) if type(left) is Tracer else (right, left)
+    if type(x) is not Tracer or (op := _single_op(ufunc, x._dtype)) is None:
+        return None
+    recorder = x._recorder
+    if type(other) is np.float64 and x._dtype == "float64" and recorder.freezes and other == other:
+        other = float(other)
+    if type(other) is float or type(other) is int:
+        other = recorder.constant(other, x._dtype)
+    elif not (
+        type(other) is Tracer
+        and other._recorder is recorder
+        and other._dtype == x._dtype
+        and other._shape in (x._shape, ())
+    ):
+        return None
+    recorder.check_open()
+    values = (x._value, other._value) if x is left else (other._value, x._value)
+    result: Tracer = recorder.record(op, values)
+    recorder.pace.note_result(result._shape, result._value)
+    return result
+
+
 def call(ufunc: np.ufunc, args: Sequence[Any], **keywords: Any) -> Any:
+    if not keywords and len(args) == 2 and (result := _arithmetic(ufunc, *args)) is not None:
+        return result
     name = ufunc.__name__
-    if not (formulas.is_defined(name) or ufunc in SPECIAL):
-        raise unsupported(f"the ufunc {name}")
+    if ufunc is np.isnat or (ufunc.signature and ufunc not in SPECIAL):
+        raise unsupported(f"the ufunc {name}", name)
     if keywords:
         results = _call_with_keywords(ufunc, args, keywords)
     else:
@@ -85,9 +134,9 @@ def call(ufunc: np.ufunc, args: Sequence[Any], **keywords: Any) -> Any:
 def _call_with_keywords(
     ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]
 ) -> list[Tracer]:
-    name, outs = ufunc.__name__, keywords.get("out", (None,) * ufunc.nout)
-    for out in outs:
-        check_out(out, name)
+    name = ufunc.__name__
+    outs = [target_of(out, name) for out in keywords.get("out", (None,) * ufunc.nout)]
+    args = all_resolved(args)
     rehearse(ufunc, ["x"] * len(args), args, keywords)
     loop = dtypes.chosen_loop(
         ufunc,
@@ -111,6 +160,17 @@ def _call_with_keywords(
     return results
 
 
+def _reduced_by_halves(ufunc: np.ufunc, x: Any, axis: Any, keepdims: bool) -> Any:
+    example = ufunc.reduce(np.ones([1] * x.ndim, x.dtype), axis)
+    x, axes = cast(x, dtypes.name_of(example.dtype)), reductions.axes_of(x, axis)
+    for each in axes:
+        while (half := x.shape[each] // 2) > 0:
+            left, right, rest = np.split(x, [half, 2 * half], each)
+            x = np.concatenate([ufunc(left, right), rest], each)
+    x = x if keepdims else x.squeeze(axes)
+    return x.copy() if x.ndim else x[()]
+
+
 @implements(np.ufunc)
 def _ufunc(ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
     if method == "__call__":
@@ -124,4 +184,9 @@ def _ufunc(ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
     if method == "outer" and not ufunc.signature:
         x, y = lifted(*args)
         return call(ufunc, (x[(..., *[None] * y.ndim)], y), **keywords)
-    raise unsupported(f"numpy.{ufunc.__name__}.{method}")
+    keywords.pop("array", None)
+    if method == "reduce" and ufunc in _BY_HALVES and keywords.keys() <= {"axis", "keepdims"}:
+        (x,), axis = lifted(*args), keywords.get("axis", 0)
+        if x.size and x.ndim:
+            return _reduced_by_halves(ufunc, x, axis, keywords.get("keepdims", False))
+    return with_out(f"{name_of_ufunc(ufunc)}.{method}", *args, **keywords)

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from einjit import ops
 from einjit._trace import dtypes
+from einjit._trace.errors import unsupported
 from einjit._trace.recorder import (
     apply,
     as_ndarray,
@@ -20,8 +21,8 @@ from einjit._trace.recorder import (
     promoted,
     shuffle,
 )
-from einjit._trace.shaping import shell
-from einjit._trace.tracer import RULES, Tracer, implements, unsupported
+from einjit._trace.rules.shaping import shell
+from einjit._trace.tracer import RULES, Tracer, implements
 from einjit._trace.views import reshaped
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from einjit._trace import dtypes, keys, views
-from einjit._trace.indexing import check_fits
 from einjit._trace.keys import Key
 from einjit._trace.picking import Picking, picking_of
 from einjit._trace.recorder import as_array, cast, dtype_of, lifted
-from einjit._trace.tracer import Tracer, check_out, implements
+from einjit._trace.rules.in_numpy import in_numpy, name_of_ufunc
+from einjit._trace.rules.indexing import check_fits
+from einjit._trace.tracer import Tracer, implements, target_of
 
 # Each one's scatter, and what it does to the operand first.
 _SCATTERS: dict[np.ufunc, tuple[str, Any]] = {
@@ -70,7 +71,7 @@ def _scattered(ufunc: np.ufunc, base: Tracer, picking: Picking, given: Any) -> T
 @implements(np.ufunc.at)
 def _at(ufunc: np.ufunc, x: Any, given: Any, *others: Any) -> None:
     name = f"numpy.{ufunc.__name__}.at"
-    check_out(x, name)
+    x = target_of(x, name)
     if x._is_scalar:
         raise TypeError(f"{name} needs an array to write to, but {x!r} is a scalar")
     if len(others) != ufunc.nin - 1 or ufunc.nout != 1 or ufunc.signature:
@@ -85,11 +86,7 @@ def _at(ufunc: np.ufunc, x: Any, given: Any, *others: Any) -> None:
         if operands and (result := _scattered(ufunc, base, picking, *operands)) is not None:
             return views.assign(base, result)
         if not _is_known_to_be_distinct(key):
-            operand_types = "".join(f" with values of {dtype_of(y)}" for y in operands)
-            raise TypeError(
-                f"einjit cannot trace {name} on {x._dtype}{operand_types}, for indices that may "
-                "repeat. It has add, subtract, multiply, divide, maximum and minimum, on values of "
-                f"the array's own kind; if no index repeats, write x[i] = np.{ufunc.__name__}(...)"
-            )
+            at = f"{name_of_ufunc(ufunc)}.at"
+            return views.assign(x, in_numpy(at, x, key.items, *operands))
     x[key.items] = ufunc(x[key.items], *operands)
     return None

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from einjit import ops
 from einjit._trace import dtypes
+from einjit._trace.errors import shape_depends_on_data
 from einjit._trace.recorder import (
     WEAK_TYPES,
     apply,
@@ -21,16 +22,14 @@ from einjit._trace.recorder import (
     kind_of,
     lifted,
 )
-from einjit._trace.rehearsal import written
-from einjit._trace.shaping import extents, full_like, moveaxis, reshape, shell
-from einjit._trace.taking import repeat_each
-from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, check_out, implements, unsupported
+from einjit._trace.rules.rehearsal import written
+from einjit._trace.rules.shaping import extents, moveaxis, reshape, shell
+from einjit._trace.rules.taking import repeat_each
+from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, implements, target_of
 from einjit._trace.views import reshaped
 
-_ABSENT: Any = object()
 
-
-def _along(x: Any, axis: int, chosen: Any) -> Any:
+def along(x: Any, axis: int, chosen: Any) -> Any:
     return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), chosen)]
 
 
@@ -46,7 +45,7 @@ def _concatenate(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Tracer:
-    check_out(out, "concatenate")
+    out = target_of(out, "concatenate")
     parts = lifted(*arrays)
     if out is not None and dtype is not None:
         raise TypeError("concatenate takes out or dtype, but not both")
@@ -93,18 +92,25 @@ RULES[np.column_stack] = lambda tup: _concatenate(
 )
 
 
+def _check_known(cuts: Any) -> None:
+    if holds_tracer([cuts]):
+        raise shape_depends_on_data("a split at traced places", "pass them as Python integers")
+
+
 @implements(np.array_split)
 def _array_split(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    _check_known(indices_or_sections)
     if np.ndim(indices_or_sections):
         cuts = [0, *indices_or_sections, None]
     else:
         pieces = np.array_split(shell([ary.shape[axis]]), indices_or_sections)
         cuts = [0, *itertools.accumulate(map(len, pieces))]
-    return [_along(ary, axis, slice(*ends)) for ends in itertools.pairwise(cuts)]
+    return [along(ary, axis, slice(*ends)) for ends in itertools.pairwise(cuts)]
 
 
 @implements(np.split)
 def _split(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    _check_known(indices_or_sections)
     np.split(shell(ary.shape), indices_or_sections, axis)  # Refuses unequal sections.
     return _array_split(ary, indices_or_sections, axis)
 
@@ -112,6 +118,7 @@ def _split(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]
 def _split_along(function: Any, axis: int) -> None:
     @implements(function)
     def rule(ary: Tracer, indices_or_sections: Any) -> list[Tracer]:
+        _check_known(indices_or_sections)
         function(shell(ary.shape), indices_or_sections)  # Refuses too few dimensions.
         return _split(ary, indices_or_sections, min(axis, ary.ndim - 1))
 
@@ -131,7 +138,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
         raise ValueError("roll's shift and axis must be numbers or flat sequences")
     for steps, place in pairs:
         cut = -int(steps) % max(a.shape[normalize_axis_index(place, a.ndim)], 1)
-        a = _concatenate([_along(a, place, slice(cut, None)), _along(a, place, slice(cut))], place)
+        a = _concatenate([along(a, place, slice(cut, None)), along(a, place, slice(cut))], place)
     return a.copy()
 
 
@@ -160,50 +167,20 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Tracer:
     return reshaped(repeated, (*before, extent * count, *after))
 
 
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Any:
-    if mode != "constant":
-        raise unsupported(f"numpy.pad with mode={mode!r}")
-    constant_values = keywords.pop("constant_values", 0)
-    if keywords:
-        raise ValueError(f"numpy.pad with mode='constant' does not take {', '.join(keywords)}")
-    if isinstance(pad_width, dict):
-        by_axis = {normalize_axis_index(axis, array.ndim): n for axis, n in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
-    if np.asarray(pad_width).dtype.kind != "i":
-        raise TypeError(f"pad_width must hold signed integers, but is {pad_width}")
-    widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
-    fills = np.broadcast_to(constant_values, (array.ndim, 2))
-    if not dtypes.is_inexact(array._dtype):
-        for fill in fills.flat:
-            np.empty(1, array._dtype)[:] = fill  # NumPy refuses NaN, for one.
-    if any(width < 0 for pair in widths for width in pair):
-        raise ValueError(f"pad_width must not be negative, but is {pad_width}")
-    for axis in range(array.ndim):
-        before, after = (
-            [full_like(array, fill, shape=(*array.shape[:axis], n, *array.shape[axis + 1 :]))]
-            * (n > 0)
-            for n, fill in zip(widths[axis], fills[axis], strict=True)
-        )
-        if before or after:
-            array = _concatenate([*before, array, *after], axis)
-    return as_ndarray(array)
+@implements(np.rot90)
+def _rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    np.rot90(shell(m.shape), k, axes)  # NumPy checks them.
+    for _ in range(k % 4):
+        m = np.flip(m, axes[1]).swapaxes(*axes)
+    return m[...]
 
 
-@implements(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = _ABSENT, append: Any = _ABSENT) -> Any:
-    if n == 0:
-        return a
-    if n < 0:
-        raise ValueError(f"the order of a difference must not be negative, but is {n}")
-    given = [x for x in (prepend, a, append) if x is not _ABSENT]
-    parts = lifted(*given)
-    a = parts[prepend is not _ABSENT]
-    axis = normalize_axis_index(axis, a.ndim)
-    if len(parts) > 1:
-        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        a = _concatenate([x if x.ndim else broadcast(x, edge) for x in parts], axis)
-    subtract = np.not_equal if a._dtype == "bool" else np.subtract
-    for _ in range(n):
-        a = subtract(_along(a, axis, slice(1, None)), _along(a, axis, slice(-1)))
-    return a
+def _shifted(sign: int) -> Any:
+    def rule(x: Any, axes: Any = None) -> Any:
+        axes = list(range(x.ndim)) if axes is None else np.atleast_1d(axes).tolist()
+        return _roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+
+    return rule
+
+
+RULES[np.fft.fftshift], RULES[np.fft.ifftshift] = _shifted(1), _shifted(-1)

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from einjit._trace import dtypes, keys, views
-from einjit._trace.indexing import as_contents
+from einjit._trace.errors import shape_depends_on_data
 from einjit._trace.picking import gather, scatter
 from einjit._trace.recorder import (
     as_array,
-    as_ndarray,
     broadcast,
     cast,
     dtype_of,
@@ -23,9 +22,9 @@ from einjit._trace.recorder import (
     promoted,
     recorder_of,
 )
-from einjit._trace.rehearsal import written
-from einjit._trace.shaping import shell
-from einjit._trace.tracer import TAKE_OUT, Tracer, check_out, implements
+from einjit._trace.rules.indexing import as_contents
+from einjit._trace.rules.rehearsal import written
+from einjit._trace.tracer import TAKE_OUT, Tracer, implements, target_of
 from einjit._trace.views import reshaped
 
 TAKE_OUT.update((np.take, np.choose, np.compress))
@@ -55,7 +54,7 @@ def _in_mode(indices: Any, extent: int, mode: Any) -> Any:
 
 def _known(values: Any, what: str, advice: str) -> Any:
     if holds_tracer([values]):
-        raise keys.shape_depends_on_data(what, advice)
+        raise shape_depends_on_data(what, advice)
     return known_contents(values)
 
 
@@ -66,8 +65,8 @@ def _flat_if_no_axis(a: Any, axis: Any) -> tuple[Tracer, int]:
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
-def _target(a: Any, action: str) -> Tracer:
-    check_out(a, action)
+def array_to_write(a: Any, action: str) -> Tracer:
+    a = target_of(a, action)
     if a._is_scalar:
         raise TypeError(f"{action} needs an array to write to, but {a!r} is a scalar")
     return a  # type: ignore[no-any-return]
@@ -75,7 +74,7 @@ def _target(a: Any, action: str) -> Tracer:
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Tracer:
-    check_out(out, "take")
+    out = target_of(out, "take")
     x, axis = _flat_if_no_axis(a, axis)
     indices = _in_mode(_integers(indices, "take", "same_kind"), x.shape[axis], mode)
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
@@ -120,7 +119,7 @@ def _put_flat(a: Tracer, indices: Any, values: Any) -> None:
 
 @implements(np.put)
 def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    a = _target(a, "put")
+    a = array_to_write(a, "put")
     indices, values = _in_mode(_integers(ind, "put"), a.size, mode).ravel(), as_contents(a, v)
     if indices.size and not a.size:
         raise IndexError("cannot replace elements of an empty array")
@@ -151,7 +150,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
 
 @implements(np.put_along_axis)
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
-    x = _target(arr, "put_along_axis")
+    x = array_to_write(arr, "put_along_axis")
     if axis is None:
         _put_flat(x, _key_along_axis(reshaped(x, (x.size,)), indices, 0), values)
     else:
@@ -160,7 +159,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 @implements(np.choose)
 def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer:
-    check_out(out, "choose")
+    out = target_of(out, "choose")
     if not (count := len(choices)):
         raise ValueError("choose needs at least one choice")
     which = _in_mode(_integers(a, "choose"), count, mode)
@@ -186,7 +185,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
     if not isinstance(bins, Tracer):
         length = len(np.bincount(bins, minlength=length))
     elif bins.size and not length:
-        raise keys.shape_depends_on_data(
+        raise shape_depends_on_data(
             "numpy.bincount without minlength", "pass the number of bins as minlength"
         )
     bins, counts = lifted(bins, 1 if weights is None else weights)
@@ -207,14 +206,6 @@ def _ix(*args: Any) -> tuple[Any, ...]:
         if line.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")
         if keys.is_mask(line):
-            raise keys.shape_depends_on_data("numpy.ix_ of a traced mask", "use np.where")
+            raise shape_depends_on_data("numpy.ix_ of a traced mask", "use np.where")
         lines.append(line.reshape([line.size if n == place else 1 for n in range(len(args))]))
     return tuple(lines)
-
-
-@implements(np.array)
-def _array(object: Any, dtype: Any = None, *, ndmin: int = 0) -> Tracer:
-    """Reached through `like=`. It makes a captured table something that a tracer can index."""
-    (x,) = lifted(object if dtype is None or holds_tracer([object]) else np.array(object, dtype))
-    shape = np.array(shell(x.shape), ndmin=ndmin, copy=None).shape
-    return as_ndarray(reshaped(x if dtype is None else cast(x, dtypes.name_of(dtype)), shape))

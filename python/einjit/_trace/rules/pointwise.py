@@ -6,18 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from einjit._trace import dtypes, formulas, ufuncs
+from einjit._trace import dtypes, views
+from einjit._trace.components import Component, complex_of
+from einjit._trace.errors import unsupported
 from einjit._trace.recorder import as_ndarray, cast, converted, kind_of, lifted, promoted
-from einjit._trace.rehearsal import OMITTED, follows, rehearse
-from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, implements, unsupported
+from einjit._trace.rules import formulas, ufuncs
+from einjit._trace.rules.in_numpy import in_numpy
+from einjit._trace.rules.rehearsal import OMITTED, follows, rehearse
+from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, implements
 
+_MOST_COMPARED = 64  # With each element, in `isin`. NumPy sorts more.
 _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 
 
 @implements(np.where)
 def _where(condition: Any, *choices: Any) -> Tracer:
     if len(choices) != 2:
-        raise unsupported("numpy.where with one argument, whose size depends on the values")
+        raise unsupported("numpy.where with one argument", "nonzero")
     dtype = dtypes.promote(map(kind_of, choices))
     if "int" in dtype:  # Whether a Python int beyond the range wraps depends on NumPy's version.
         zero = np.zeros((), dtype)
@@ -83,18 +88,14 @@ def _astype(x: Tracer, dtype: Any, *, copy: bool = True, device: Any = None) -> 
 
 @implements(np.real)
 def _real(val: Tracer) -> Tracer:
-    return (
-        formulas.elemwise("real", val)._as_view(val, np.real)
-        if dtypes.is_complex(val._dtype)
-        else val
-    )
+    return views.derived(val, Component("real")) if dtypes.is_complex(val._dtype) else val
 
 
 @implements(np.imag)
 def _imag(val: Tracer) -> Any:
     if not dtypes.is_complex(val._dtype):
         return RULES[np.zeros_like](val)._as_view(val, np.imag)
-    return formulas.elemwise("imag", val)._as_view(val, np.imag)
+    return views.derived(val, Component("imag"))
 
 
 @follows(np.round, np.around)
@@ -117,7 +118,10 @@ def _nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     if dtypes.is_complex(x._dtype):
-        raise unsupported("numpy.nan_to_num of complex values")
+        x = x.copy() if copy or x._is_scalar else x
+        parts = (_nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        views.assign(x, complex_of(*parts))
+        return x if x.ndim else x[()]
     rehearse(
         np.nan_to_num, ["x", "copy", "nan", "posinf", "neginf"], [x, copy, nan, posinf, neginf], {}
     )
@@ -151,6 +155,58 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     y = promoted(y, 1.0)[0] if isinstance(y, Tracer) else y * 1.0
     close = ((abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
+
+
+@implements(np.array_equiv)
+def _array_equiv(a1: Any, a2: Any) -> Any:
+    x, y = lifted(a1, a2)
+    pairs = zip(x.shape[::-1], y.shape[::-1], strict=False)
+    return all(1 in pair or pair[0] == pair[1] for pair in pairs) and (x == y).all()
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    x, y = lifted(a1, a2)
+    return x.shape == y.shape and ((x == y) | (np.isnan(x) & np.isnan(y) & equal_nan)).all()
+
+
+@implements(np.isin)
+def _isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, **kw: Any
+) -> Any:
+    x, tests = lifted(element, test_elements)
+    if tests.size > _MOST_COMPARED:
+        return in_numpy("numpy.isin", x, tests, assume_unique, invert, **kw)
+    return as_ndarray((x[..., None] == tests.ravel()).any(-1) != bool(invert))
+
+
+@implements(np.angle)
+def _angle(z: Any, deg: bool = False) -> Any:
+    angle = np.arctan2(z.imag if dtypes.is_complex(z._dtype) else 0, z.real)
+    return angle * (180 / math.pi) if deg else angle
+
+
+@implements(np.sinc)
+def _sinc(x: Any) -> Any:
+    angle = math.pi * x
+    safe = np.where(angle == 0, 1, angle)
+    return np.where(angle == 0, 1 - angle * angle / 6, np.sin(safe) / safe)[()]
+
+
+def _is_infinity(sign: int) -> Any:
+    def rule(x: Any, out: Any = None) -> Any:
+        np.isposinf(np.zeros((), lifted(x)[0].dtype))  # NumPy refuses complex numbers.
+        return np.equal(x, sign * math.inf, out)
+
+    return rule
+
+
+RULES[np.isposinf], RULES[np.isneginf] = _is_infinity(1), _is_infinity(-1)
+RULES[np.allclose] = lambda *args, **keywords: np.all(np.isclose(*args, **keywords))
+RULES[np.fix] = lambda x, out=None: np.trunc(x, out)
+RULES[np.isreal], RULES[np.iscomplex] = (lambda x: x.imag == 0), (lambda x: x.imag != 0)
+RULES[np.can_cast] = lambda from_, *args, **keywords: np.can_cast(from_.dtype, *args, **keywords)
+RULES[np.common_type] = lambda *arrays: np.common_type(*(np.empty(0, x.dtype) for x in arrays))
 
 
 @implements(np.result_type)

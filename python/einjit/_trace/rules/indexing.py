@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from einjit._trace import keys, views
+from einjit._trace.errors import refused
 from einjit._trace.keys import Key
+from einjit._trace.masked import Masked
 from einjit._trace.picking import picking_of
 from einjit._trace.recorder import broadcast, converted, holds_tracer, shuffle
 from einjit._trace.tracer import Tracer, implements
@@ -16,10 +18,12 @@ _SPARSE_SHARE = 1 / 16
 
 
 @implements(operator.getitem)
-def _getitem(x: Tracer, given: Any) -> Tracer:
+def _getitem(x: Tracer, given: Any) -> Any:
     key = keys.read(given, x.shape)
     if not key.arrays:
         result = views.select(x, key.selection)
+    elif (lone := key.lone_mask) and isinstance(lone[1], Tracer):
+        return Masked.select(x, key, *lone)
     elif key.gives_view:
         result = views.derived(*picking_of(x, key, from_base=True))
     else:
@@ -27,6 +31,7 @@ def _getitem(x: Tracer, given: Any) -> Tracer:
         result = picking.take(base).copy()
         result._own_if_new(-1, operator.getitem, (x, key.items), {}, None)
     if key.is_element:
+        x._recorder.pace.note_element()
         result = result.copy()
     result._is_scalar = key.is_element
     return result
@@ -66,7 +71,7 @@ def _assign_by_choosing(x: Tracer, key: Key, axis: int, mask: Any, contents: Tra
     along_mask = pattern.pop(key.first)
     if along_mask >= 0 and contents.shape[along_mask] != 1:
         if isinstance(mask, Tracer):
-            raise TypeError(
+            raise refused(
                 "einjit cannot trace assigning several values through a traced mask; use np.where"
             )
         return False
@@ -75,10 +80,14 @@ def _assign_by_choosing(x: Tracer, key: Key, axis: int, mask: Any, contents: Tra
     pattern[axis:axis] = [-1] * mask.ndim
     contents = shuffle(contents, pattern)
     check_fits(contents, shape)
-    spread = mask[(..., *[None] * (len(shape) - axis - mask.ndim))]
+    _choose(x, key, axis, mask, contents)
+    return True
+
+
+def _choose(x: Tracer, key: Key, axis: int, mask: Any, contents: Tracer) -> None:
+    spread = mask[(..., *[None] * (len(key.selection.pattern) - axis - mask.ndim))]
     chosen: Any = np.where(spread, contents, key.selection.take(x))
     views.assign_to(x, key.selection, chosen)
-    return True
 
 
 def _assign_picked(x: Tracer, key: Key, contents: Tracer) -> None:
@@ -93,6 +102,8 @@ def _assign_picked(x: Tracer, key: Key, contents: Tracer) -> None:
 
 def as_contents(x: Tracer, value: Any) -> Tracer:
     """`value` in the dtype of `x`, as an assignment converts it."""
+    if type(value) is Tracer and value._dtype == x._dtype and value._recorder is x._recorder:
+        return value
     if isinstance(value, list | tuple) and not holds_tracer(value) and x._dtype != "bfloat16":
         value = np.asarray(value, x._dtype)  # Each number is checked against the dtype's range.
     return converted((x, value), [x._dtype] * 2)[1]
@@ -102,7 +113,12 @@ def as_contents(x: Tracer, value: Any) -> Tracer:
 def _setitem(x: Tracer, given: Any, value: Any) -> None:
     if x._is_scalar:
         raise TypeError(f"{x!r} is a scalar, which does not support item assignment")
-    key, contents = keys.read(given, x.shape), as_contents(x, value)
+    key = keys.read(given, x.shape)
+    if type(value) is Masked and (lone := key.lone_mask) and isinstance(lone[1], Tracer):
+        return _choose(x, key, *lone, value.spread(key, *lone, x._dtype))
+    contents = as_contents(x, value)
+    if key.is_element:
+        x._recorder.pace.note_element()
     if contents.ndim and key.is_element:
         np.empty(1)[0] = np.broadcast_to(0.0, contents.shape)  # NumPy refuses it, or warns.
     if not key.arrays:
@@ -110,3 +126,4 @@ def _setitem(x: Tracer, given: Any, value: Any) -> None:
         views.assign_to(x, key.selection, broadcast(contents, key.selection.shape))
     elif not (key.lone_mask and _assign_by_choosing(x, key, *key.lone_mask, contents)):
         _assign_picked(x, key, contents)
+    return None

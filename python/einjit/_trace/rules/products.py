@@ -9,10 +9,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from einjit import _core, ops
 from einjit._spelling import equation_of, operand_places, spell
-from einjit._trace import dtypes, ufuncs
+from einjit._trace import dtypes
+from einjit._trace.errors import unsupported
 from einjit._trace.recorder import apply, broadcast, cast, converted, lifted, promoted
-from einjit._trace.rehearsal import follows, written
-from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, check_out, implements, unsupported
+from einjit._trace.rules import ufuncs
+from einjit._trace.rules.rehearsal import follows, written
+from einjit._trace.rules.shaping import shell
+from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, implements, target_of
 
 # The labels of a product's core axes lie beyond those of its batch axes.
 _ROW, _SUM, _COLUMN = range(64, 67)
@@ -59,7 +62,7 @@ def _einsum(
         raise ValueError(f"precision must be 'default' or 'highest', not {precision!r}")
     if memory_limit is not None:
         raise unsupported("einsum with memory_limit=")
-    check_out(out, "einsum")
+    out = target_of(out, "einsum")
     np.empty(0).astype(float, order, casting)  # Refuses what is no order or no rule.
     equation, operands = equation_of(args), lifted(*args[operand_places(args)])
     _core.label_extents(equation, [x.shape for x in operands])  # Its errors quote these labels.
@@ -262,3 +265,21 @@ def _linalg_cross(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
 @follows(np.linalg.multi_dot)
 def _multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
     return functools.reduce(_dot, lifted(*arrays))
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: Any) -> Any:
+    np.linalg.matrix_power(shell(a.shape), n if not hasattr(n, "__index__") else 1)  # Its checks.
+    if n == 0:
+        return np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
+    square, power = np.linalg.inv(a) if n < 0 else a, None
+    for place, digit in enumerate(f"{abs(n):b}"[::-1]):
+        square = square @ square if place else square
+        if digit == "1":
+            power = square if power is None else power @ square
+    return power
+
+
+RULES[np.einsum_path] = lambda *args, **keywords: np.einsum_path(
+    *(shell(x.shape) if isinstance(x, Tracer) else x for x in args), **keywords
+)

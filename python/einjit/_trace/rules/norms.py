@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from einjit._trace import formulas
-from einjit._trace.reductions import axes_of, count, inexact, reduce, squared_magnitude
-from einjit._trace.rehearsal import follows
-from einjit._trace.tracer import Tracer, unsupported
+from einjit._trace.rules import formulas
+from einjit._trace.rules.in_numpy import in_numpy
+from einjit._trace.rules.reductions import axes_of, count, inexact, reduce, squared_magnitude
+from einjit._trace.rules.rehearsal import follows
+from einjit._trace.tracer import RULES, Tracer
 
 
 def _extreme(sizes: Tracer, ord: Any, axis: Any, keepdims: bool) -> Any:
@@ -44,6 +45,11 @@ def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     if len(axes) == 1:
         return _vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if ord not in (1, -1, math.inf, -math.inf):
-        raise unsupported(f"the matrix norm of order {ord!r}")
+        return in_numpy("numpy.linalg.norm", x, ord, axes, keepdims)
     sums = np.sum(abs(inexact(x)), axes[0 if abs(ord) == 1 else 1], keepdims=True)
     return _extreme(sums, ord, axes, keepdims)
+
+
+RULES[np.linalg.matrix_norm] = lambda x, *, keepdims=False, ord="fro": np.linalg.norm(
+    x, ord, (-2, -1), keepdims
+)

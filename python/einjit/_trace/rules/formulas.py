@@ -1,6 +1,5 @@
 """What each ufunc computes, as ops."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 
 from einjit import ops
 from einjit._trace import dtypes
-from einjit._trace.recorder import apply, cast, converted
-from einjit._trace.tracer import Tracer, unsupported
+from einjit._trace.recorder import apply, cast, converted, elemwise
+from einjit._trace.rules import elementary
+from einjit._trace.tracer import Tracer
 
 COMPARISONS = {
     "less": "lt",
@@ -22,8 +22,8 @@ COMPARISONS = {
 }
 # Not every mode's name: another package's ufunc may have one and mean something else.
 _SAME_NAMES = (
-    *("add", "sign", "floor", "ceil", "sqrt", "cbrt", "hypot", "erf", "logit"),
-    *("exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "sinh", "cosh", "tanh"),
+    *("add", "sign", "floor", "ceil", "sqrt", "cbrt", "hypot", "copysign", "erf", "logit"),
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh"),
 )
 _MODES = {
     **{name: name for name in _SAME_NAMES},
@@ -48,26 +48,24 @@ _MODES = {
     "fabs": "abs",
     "rint": "round",
     "conjugate": "conj",
+    "arctan2": "atan2",
     "expit": "sigmoid",
+    "ndtr": "normal_cdf",
 }
-_REAL_ONLY = ("tan", "sinh", "cosh", "arctanh")
-_op_of = functools.cache(ops.Elemwise)
-
-
-def elemwise(mode: str, *args: Tracer) -> Tracer:
-    return apply(_op_of(mode), *args)
 
 
 def _on_parts(test: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: test(x.real) | test(x.imag) if dtypes.is_complex(x._dtype) else test(x)
 
 
-def _logaddexp(x: Any, y: Any) -> Any:
+def _logaddexp(x: Any, y: Any, log_of_base: float = 1) -> Any:
     # Equal infinities have no difference. Both choices share one test, for the gradient at a tie.
     first = x > y
     high, low = np.where(first, x, y), np.where(first, y, x)
     gap = np.where((x == y) & np.isinf(x), 0, low - high)
-    return high + np.log1p(np.exp(gap))
+    if log_of_base == 1:
+        return high + np.log1p(np.exp(gap))
+    return high + np.log1p(np.exp(gap * log_of_base)) / log_of_base
 
 
 def _xlogy(x: Any, y: Any) -> Any:
@@ -82,15 +80,15 @@ _is_inf = _on_parts(lambda x: abs(x) == math.inf)
 
 # Ufuncs that are no single op. Their arguments have been cast to the dtypes of NumPy's loop.
 _FORMULAS: dict[str, Callable[..., Any]] = {
+    **elementary.FORMULAS,
     "positive": lambda x: x,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "divmod": lambda x, y: (x // y, x % y),
     "trunc": lambda x: np.where(x < 0, np.ceil(x), np.floor(x)),
     "exp2": lambda x: 2**x,
-    "tan": lambda x: np.sin(x) / np.cos(x),
-    "arctanh": lambda x: (np.log1p(x) - np.log1p(-x)) / 2,
     "logaddexp": _logaddexp,
+    "logaddexp2": lambda x, y: _logaddexp(x, y, math.log(2)),
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
     "heaviside": lambda x, zero: np.where(x == 0, zero, np.maximum(np.sign(x), 0)),
@@ -143,7 +141,14 @@ def length(squares: Any) -> Any:
     return power_flat_at(squares, 0.5, squares == 0)
 
 
-def is_defined(name: str) -> bool:
+def mode_of(name: str) -> str | None:
+    """The op that is all of the ufunc on floating-point arguments, whatever they are."""
+    return None if "power" in name else _MODES.get(name)
+
+
+def is_defined(name: str, dtype: str = "float64") -> bool:
+    if name in ("erf", "ndtr") and dtypes.is_complex(dtype):
+        return False
     return name in _MODES or name in _FORMULAS
 
 
@@ -154,6 +159,4 @@ def compute(name: str, args: Sequence[Any], loop: Sequence[str]) -> Any:
     operands = converted(args, loop)
     if name in ("floor", "ceil", "trunc") and not dtypes.is_inexact(loop[0]):
         return operands[0]
-    if name in _REAL_ONLY and dtypes.is_complex(loop[0]):
-        raise unsupported(f"numpy.{name} of complex values")
     return elemwise(_MODES[name], *operands) if name in _MODES else _FORMULAS[name](*operands)

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from einjit._trace import dtypes
+from einjit._trace.promoted import resolved
 from einjit._trace.recorder import as_array, cast, dtype_of
-from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, check_out
+from einjit._trace.tracer import RULES, TAKE_OUT, Tracer, target_of
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
@@ -51,6 +52,7 @@ _KEYED_TYPES = {_Ones, bool, int, float, str, type, type(None), type(OMITTED)}
 
 
 def _miniature(value: Any) -> Any:
+    value = resolved(value)
     if value is None or value is OMITTED or (type(value) is not Tracer and np.isscalar(value)):
         return value
     array = as_array(value)
@@ -139,7 +141,8 @@ def rehearsed(function: Callable[..., Any], rule: Callable[..., Any]) -> Callabl
         out = given.get("out")
         if type(out) is tuple and len(out) == 1:
             out = given["out"] = out[0]
-        check_out(out, action)
+        if out is not None:
+            out = given["out"] = target_of(out, action)
         result = rule(**given)
         example = rehearse(function, names, args, keywords)
         if out is None:

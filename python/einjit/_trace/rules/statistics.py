@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from einjit._trace import dtypes, formulas
+from einjit._trace import dtypes
+from einjit._trace.errors import unsupported
 from einjit._trace.recorder import as_array, broadcast, cast, lifted, shuffle
-from einjit._trace.reductions import axes_of, count, fold, inexact, mask_of, squared_magnitude
-from einjit._trace.rehearsal import follows
-from einjit._trace.tracer import Tracer, unsupported
+from einjit._trace.rules import formulas
+from einjit._trace.rules.reductions import axes_of, count, fold, inexact, mask_of, squared_magnitude
+from einjit._trace.rules.rehearsal import follows
+from einjit._trace.tracer import Tracer
 
 
 def _counts(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -35,6 +37,12 @@ def _summed_in(x: Tracer, dtype: Any) -> Any:
     return "float64" if dtype is None and not dtypes.is_inexact(x._dtype) else dtype
 
 
+def _without_nans(x: Tracer, where: Any) -> Any:
+    if not dtypes.is_inexact(x._dtype):
+        return where
+    return x == x if where is True else (x == x) & mask_of(x, where)
+
+
 def _centre(skips_nans: bool) -> Any:
     def rule(
         a: Any,
@@ -46,8 +54,7 @@ def _centre(skips_nans: bool) -> Any:
         where: Any = True,
     ) -> Any:
         (x,) = lifted(a)
-        if skips_nans and dtypes.is_inexact(x._dtype):
-            where = x == x if where is True else (x == x) & mask_of(x, where)
+        where = _without_nans(x, where) if skips_nans else where
         counts = _counts(x, axis, keepdims, where) * 1.0
         return _divided_sum(x, axis, _summed_in(x, dtype), out, keepdims, where, counts)
 
@@ -58,7 +65,7 @@ _mean = follows(np.mean)(_centre(skips_nans=False))
 follows(np.nanmean)(_centre(skips_nans=True))
 
 
-def _spread(is_root: bool) -> Any:
+def _spread(is_root: bool, skips_nans: bool = False) -> Any:
     def rule(
         a: Any,
         axis: Any = None,
@@ -72,7 +79,7 @@ def _spread(is_root: bool) -> Any:
         correction: Any = None,
     ) -> Any:
         (x,) = lifted(a)
-        dtype = _summed_in(x, dtype)
+        dtype, where = _summed_in(x, dtype), _without_nans(x, where) if skips_nans else where
         if mean is None:
             mean = _mean(x, axis, dtype, keepdims=True, where=where)
         elif np.iscomplexobj(mean) and not dtypes.is_complex(x._dtype):
@@ -85,6 +92,8 @@ def _spread(is_root: bool) -> Any:
             ddof if isinstance(ddof, Tracer) else float(ddof)
         )
         freedom = np.maximum(freedom, 0) if isinstance(freedom, Tracer) else max(freedom, 0.0)
+        if skips_nans and isinstance(freedom, Tracer):
+            freedom = np.where(freedom > 0, freedom, np.nan)
         squares = squared_magnitude(deviation)
         variance = _divided_sum(squares, axis, dtype, out, keepdims, where, freedom)
         return formulas.length(variance) if is_root else variance
@@ -94,6 +103,8 @@ def _spread(is_root: bool) -> Any:
 
 follows(np.var)(_spread(is_root=False))
 follows(np.std)(_spread(is_root=True))
+follows(np.nanvar)(_spread(is_root=False, skips_nans=True))
+follows(np.nanstd)(_spread(is_root=True, skips_nans=True))
 
 
 def _aligned_weights(x: Tracer, w: Tracer, axis: Any) -> Tracer:

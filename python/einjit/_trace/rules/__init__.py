@@ -1,0 +1,27 @@
+"""How each of NumPy's functions is recorded. Importing a module registers its rules."""
+
+from einjit._trace.rules import (  # noqa: F401
+    calculus,
+    covariance,
+    creation,
+    diagonals,
+    histograms,
+    in_numpy,
+    indexing,
+    joining,
+    norms,
+    order,
+    padding,
+    pointwise,
+    polynomials,
+    products,
+    quantiles,
+    reductions,
+    shaping,
+    statistics,
+    taking,
+    ufunc_at,
+    ufuncs,
+    windows,
+    writing,
+)
