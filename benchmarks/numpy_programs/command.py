@@ -25,16 +25,20 @@ _PEERS = ("numba", "jax")
 TOLERANCE = 1e-7
 _BUDGET_SECONDS = 1.0
 _TIMEOUT_SECONDS = 60
+# What is compared, if not all. Across a mirrored border an image's slope is rounding error, whose
+# sign decides between the directions 180 and -180.
+_COMPARED = {"edges": np.s_[1:-1, 1:-1]}
 
 
 class Results:
     """Joined only when they are checked. Each is scaled, so that a large one hides no other."""
 
-    def __init__(self, results: Any) -> None:
+    def __init__(self, name: str, results: Any) -> None:
+        self._part = _COMPARED.get(name, ...)
         self._results = results if isinstance(results, tuple) else (results,)
 
     def __array__(self, *_args: Any, **_keywords: Any) -> Any:
-        arrays = [np.asarray(each, float).ravel() for each in self._results]
+        arrays = [np.asarray(each, float)[self._part].ravel() for each in self._results]
         return np.concatenate([x / 2 ** np.ceil(np.log2(1.1 * np.abs(x).max())) for x in arrays])
 
 
@@ -60,7 +64,7 @@ def _compiled(contender: str, function: Callable[..., Any]) -> Callable[..., Any
 
 def _prepare(contender: str, name: str) -> Call:
     function, arguments = _compiled(contender, PROGRAMS[name].function), PROGRAMS[name].arguments()
-    return lambda: Results(function(*arguments))
+    return lambda: Results(name, function(*arguments))
 
 
 def _expected(name: str) -> Fingerprint:

@@ -25,6 +25,7 @@ from benchmarks import (
     report,
 )
 from benchmarks.fusion_cases import CASES
+from benchmarks.numpy_programs import command as numpy_programs
 from benchmarks.on_paper import all_jobs
 from einjit._bench import peers
 from einjit._bench.problem import Problem, random_array
@@ -52,6 +53,21 @@ def test_einsum_benchmark_saves_results_that_the_report_reads(tmp_path, capsys):
 def test_fusion_benchmark_runs(capsys):
     assert fusion.main(["--name", "distance-sum", "--contenders", "einjit"]) == 0
     assert "| distance-sum " in capsys.readouterr().out
+
+
+def test_the_benchmark_of_numpy_programs_runs(capsys):
+    assert numpy_programs.main(["--name", "flocking", "--peers"]) == 0
+    assert "flocking" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", numpy_programs.PROGRAMS)
+def test_a_numpy_program_runs_unchanged_and_agrees(name):
+    program = numpy_programs.PROGRAMS[name]
+    ours, theirs = (
+        numpy_programs.Results(name, function(*program.arguments()))
+        for function in (einjit.jit(program.function), program.function)
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=numpy_programs.TOLERANCE)
 
 
 def test_integer_benchmark_runs(capsys):
