@@ -1,7 +1,6 @@
 #include "ops/rolling/runs.h"
 
 #include <algorithm>
-#include <iterator>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -10,6 +9,8 @@
 
 namespace einjit::rolling {
 namespace {
+
+constexpr int kLeastTurns = 4;
 
 uint64_t scrambled(uint64_t bits) {
   bits = (bits + 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
@@ -67,11 +68,14 @@ std::vector<uint64_t> with_lasting_bounds(const Timeline& timeline, std::vector<
   struct Span {
     int first = 0;
     int last = 0;
+    int count = 0;
   };
   std::vector<uint64_t> bounds(timeline.size());
   std::unordered_map<uint64_t, Span> spans;
   const auto extend = [&](uint64_t key, int place) {
-    spans.try_emplace(key, Span{place}).first->second.last = place;
+    Span& span = spans.try_emplace(key, Span{place}).first->second;
+    span.last = place;
+    ++span.count;
   };
   const auto length_of = [&](uint64_t key) { return spans[key].last - spans[key].first; };
   for (int place = 0; place < timeline.size(); ++place) {
@@ -86,14 +90,14 @@ std::vector<uint64_t> with_lasting_bounds(const Timeline& timeline, std::vector<
     extend(hash, place);
   }
   for (int place = 0; place < timeline.size(); ++place) {
-    if (2 * length_of(bounds[place]) > length_of(timeline.kinds[place]))
+    if (spans[bounds[place]].count >= kLeastTurns &&
+        2 * length_of(bounds[place]) > length_of(timeline.kinds[place]))
       tokens[place] += bounds[place];
   }
   return tokens;
 }
 
 std::vector<Run> runs_in(const std::vector<uint64_t>& tokens, int least_nodes) {
-  constexpr int kLeastTurns = 4;
   // A period is the distance to one of a token's next few occurrences.
   constexpr int kOccurrences = 3;
   const auto size = static_cast<int>(tokens.size());
@@ -119,8 +123,6 @@ std::vector<Run> runs_in(const std::vector<uint64_t>& tokens, int least_nodes) {
         runs.push_back({start, period, turns});
     }
   }
-  std::ranges::stable_sort(runs, std::greater{},
-                           [](const Run& run) { return (run.turns - 1) * run.period; });
   return runs;
 }
 
@@ -128,8 +130,18 @@ std::vector<Run> runs_in(const std::vector<uint64_t>& tokens, int least_nodes) {
 
 std::vector<Run> find_runs(const Timeline& timeline, int least_nodes) {
   const std::vector<uint64_t> tokens = neighbourhoods(timeline);
-  std::vector<Run> runs = runs_in(with_lasting_bounds(timeline, tokens), least_nodes);
-  std::ranges::copy(runs_in(tokens, least_nodes), std::back_inserter(runs));
+  // A slice that moves is slower to read and write, so a run with none may be somewhat shorter.
+  constexpr double kPreference = 1.25;
+  std::vector<std::pair<double, Run>> ranked;
+  const auto rank = [&](const std::vector<Run>& found, double weight) {
+    for (const Run& run : found) ranked.emplace_back(weight * (run.turns - 1) * run.period, run);
+  };
+  rank(runs_in(with_lasting_bounds(timeline, tokens), least_nodes), kPreference);
+  rank(runs_in(tokens, least_nodes), 1);
+  std::ranges::stable_sort(ranked, std::greater{}, &std::pair<double, Run>::first);
+  std::vector<Run> runs;
+  runs.reserve(ranked.size());
+  for (const auto& [saving, run] : ranked) runs.push_back(run);
   return runs;
 }
 

@@ -6,9 +6,9 @@
 
 namespace einjit::rolling {
 
-// The runs that would save at least so many nodes. They may overlap. Those in which slices keep
-// their places come first, and among equals the greatest saving. They leave out the turns whose
-// nodes have unusual neighbours: the first, the last, and any whose value is set aside.
+// The runs that would save at least so many nodes, the best first. They may overlap. They leave out
+// the turns whose nodes have unusual neighbours: the first, the last, and any whose value is set
+// aside.
 std::vector<Run> find_runs(const Timeline& timeline, int least_nodes);
 
 // The run with up to two more turns at each end, none on a place that is taken, and cut into turns

@@ -138,6 +138,7 @@ def test_an_error_in_a_late_turn_leaves_the_arguments_as_they_were():
     @einjit.jit
     def walk(x, place):
         for _ in range(600):
+            x *= 0.5
             x[place] += 1
             place = place + 1
 
