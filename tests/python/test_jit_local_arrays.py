@@ -46,7 +46,7 @@ def arguments():
         ),
         "a = np.empty(4); a[:2] = v[2:]; a[2:] = 1; return a",
         "a = np.zeros(4, int); a[:] = 3 * v; return a",
-        "a = np.ones(2); a.resize(4); a += v; return a",
+        "a = np.ones(2); a.resize(4, refcheck=False); a += v; return a",
         "a = np.zeros(()); a += v[0]; return a",
         "a = np.zeros((0, 4)); b = a[:, 1]; a += v; return a, b",
         "return np.array([v[0], 1, v[1]]), np.array([[v, v], [m[0], np.ones(4)]], 'f4')",

@@ -6,8 +6,6 @@ who asks for a name. A function that was imported by name is exchanged in its mo
 
 import collections
 import contextlib
-import dis
-import functools
 import sys
 import types
 from collections.abc import Iterator
@@ -16,47 +14,17 @@ from typing import Any
 import numpy as np
 
 from einjit._trace import bytecode
-from einjit._trace.local import makers
+from einjit._trace.local import calls, makers
 from einjit._trace.local.makers import StandIn
 from einjit._trace.local.scope import current_scope
 
 _UNREACHED = frozenset(["numpy", "einjit", "torch", "pandas"])
 _MODULES = ("numpy", "numpy.fft", "numpy.linalg", "numpy.random")
-_INDEXED = ("r_", "c_", "mgrid", "ogrid")
-_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _attribute = types.ModuleType.__getattribute__
 
 # The open traces that need each exchange. A lock could be left held by a fork, so each step on
 # these is atomic, and a race costs at most an error that asks for `np.zeros` in place of `zeros`.
 _users: dict[Any, list[object]] = collections.defaultdict(list)
-
-
-@functools.lru_cache(maxsize=1024)
-def _uses_in(code: types.CodeType) -> dict[int, bool]:
-    """The offsets at which a maker may be exchanged, and whether any function may.
-
-    A function that is not called on the spot may be compared or kept, as a dtype is, and whoever
-    uses getattr may look it up in a table, as Numba does.
-    """
-    instructions: list[Any] = list(dis.get_instructions(code))
-    if sys.version_info < (
-        3,
-        11,
-    ):  # It has no columns, and reports an EXTENDED_ARG as its own step.
-        names = (*_LOADS, "IMPORT_FROM", "EXTENDED_ARG")
-        return {x.offset: False for x in instructions if x.opname in names}
-
-    def start_of(x: Any) -> tuple[int | None, int | None]:
-        return x.positions.lineno, x.positions.col_offset
-
-    calls = {start_of(x) for x in instructions if x.opname.startswith("CALL")}
-    calls -= {start_of(x) for x in instructions if x.opname == "IS_OP"}  # An assert calls there.
-    return {
-        x.offset: is_called
-        for x in instructions
-        for is_called in [x.opname in _LOADS and start_of(x) in calls and None not in start_of(x)]
-        if is_called or x.opname == "IMPORT_FROM" or (x.opname in _LOADS and x.argval in _INDEXED)
-    }
 
 
 class _Watched(types.ModuleType):
@@ -69,7 +37,7 @@ class _Watched(types.ModuleType):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in _UNREACHED or frame.f_code.co_name == "<module>" or current_scope() is None:
             return value
-        is_called = _uses_in(frame.f_code).get(frame.f_lasti)
+        is_called = calls.uses_in(frame.f_code).get(frame.f_lasti)
         if is_called is None or (package == "scipy" and name not in makers.CONVERTERS):
             return value
         if _is_maker(value, name) or (is_called and makers.has_stand_in(value)):

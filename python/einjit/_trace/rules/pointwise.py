@@ -202,6 +202,8 @@ def _is_infinity(sign: int) -> Any:
 
 
 RULES[np.isposinf], RULES[np.isneginf] = _is_infinity(1), _is_infinity(-1)
+if "in1d" in vars(np):  # Until NumPy 2.4.
+    RULES[vars(np)["in1d"]] = lambda *args, **keywords: _isin(*args, **keywords).ravel()
 RULES[np.allclose] = lambda *args, **keywords: np.all(np.isclose(*args, **keywords))
 RULES[np.fix] = lambda x, out=None: np.trunc(x, out)
 RULES[np.isreal], RULES[np.iscomplex] = (lambda x: x.imag == 0), (lambda x: x.imag != 0)
