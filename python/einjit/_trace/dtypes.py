@@ -33,6 +33,11 @@ def is_inexact(name: str) -> bool:
     return "float" in name or is_complex(name)
 
 
+def carrier_of(name: str) -> str:
+    """The dtype in which values are held between ops."""
+    return "float32" if name.endswith("float16") else name
+
+
 def kind_letter(name: str) -> str:
     """As `dtype.kind`: one of b, i, u, f and c."""
     return "f" if name == "bfloat16" else name[0]

@@ -116,14 +116,10 @@ def called(name: str, arguments: str, arrays: Sequence[NDArray[Any]]) -> Any:
     return args[0] if name.endswith(".at") else _with_fixed_types(name, result, args)
 
 
-def carrier_of(name: str) -> str:
-    return "float32" if name.endswith("float16") else name
-
-
 def layout_of(results: Sequence[Any]) -> tuple[list[NDArray[Any]], list[int]]:
     """The results as they are packed, with the offset of each, and then of the end."""
     arrays = [np.asarray(x) for x in results]
-    arrays = [x.astype(carrier_of(dtypes.name_of(x.dtype)), copy=False) for x in arrays]
+    arrays = [x.astype(dtypes.carrier_of(dtypes.name_of(x.dtype)), copy=False) for x in arrays]
     offsets = [0]
     for array in arrays:
         offsets.append(offsets[-1] + array.nbytes + -array.nbytes % _ALIGNMENT)

@@ -111,9 +111,7 @@ def _modf(x: Any) -> Any:
 
 def _widened(formula: _Formula) -> _Formula:
     """Its constants do not fit a half type."""
-    return lambda *args: formula(
-        *(cast(x, "float32") if x._dtype.endswith("float16") else x for x in args)
-    )
+    return lambda *args: formula(*(cast(x, dtypes.carrier_of(x._dtype)) for x in args))
 
 
 def _by_kind(real: _Formula, complex_: _Formula) -> _Formula:

@@ -44,7 +44,7 @@ def _stand_in(array: Any) -> Any:
     if not dtypes.is_inexact(array._dtype) and array.ndim < 2:
         return np.zeros(array.shape, array._dtype)
     contents = np.random.default_rng(0).random(array.shape) / (1 + array.size)
-    return np.asarray(contents, steps.carrier_of(array._dtype))
+    return np.asarray(contents, dtypes.carrier_of(array._dtype))
 
 
 def _with_diagonal(array: Any) -> Any:

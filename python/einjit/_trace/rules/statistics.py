@@ -25,7 +25,7 @@ def _divided_sum(
 ) -> Any:
     """Neither the sum nor the divisor need fit a half type."""
     name = dtypes.reduction_loop(np.add, x._dtype, dtype, None if out is None else out._dtype)
-    wide = "float32" if name.endswith("float16") else name
+    wide = dtypes.carrier_of(name)
     total = fold(np.add, cast(x, name), axis, wide, None, keepdims, None, where)
     if out is not None:  # NumPy divides the sum where it has stored it.
         name = out._dtype
