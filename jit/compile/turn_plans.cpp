@@ -24,24 +24,33 @@ bool is_patched(const Graph& body, const std::vector<ValueInfo>& infos, ValueId 
 
 // With `only_patches`, a state that is mostly rewritten is read from one room and written to
 // another, as a stencil needs.
-TurnPlan plan_turn(const ops::Repeat& repeat, const ops::Repeat::Form& form, PlanRequest request,
-                   const Target& target, bool only_patches) {
+std::vector<bool> states_in_place(const ops::Repeat& repeat, const std::vector<ValueInfo>& infos,
+                                  bool only_patches) {
   const Graph& body = *repeat.body;
-  const std::vector<ValueInfo> infos = infer_graph(body, form.inputs);
-  TurnPlan turn = {.form = form};
+  std::vector<bool> is_in_place;
+  int64_t input = 0;
+  for (size_t state = 0; state < repeat.lags.size(); ++state) {
+    is_in_place.push_back(
+        repeat.lags[state] == 1 && repeat.kept[state] <= 1 &&
+        (!only_patches || is_patched(body, infos, body.inputs[input], body.outputs[state])));
+    input += repeat.lags[state];
+  }
+  return is_in_place;
+}
+
+TurnPlan plan_turn(const ops::Repeat& repeat, const ops::Repeat::Form& form, PlanRequest request,
+                   const Target& target, const std::vector<bool>& is_in_place) {
+  TurnPlan turn = {.form = form, .is_in_place = is_in_place};
   for (const ValueInfo& input : form.inputs)
     request.inputs.push_back(dense_layout(input.dtype, input.shape));
   request.outputs.resize(form.outputs.size());
   int input = 0;
   for (size_t state = 0; state < repeat.lags.size(); ++state) {
-    turn.is_in_place.push_back(
-        repeat.lags[state] == 1 && repeat.kept[state] <= 1 &&
-        (!only_patches || is_patched(body, infos, body.inputs[input], body.outputs[state])));
-    if (turn.is_in_place.back()) request.outputs[state].updates = input;
+    if (is_in_place[state]) request.outputs[state].updates = input;
     input += static_cast<int>(repeat.lags[state]);
   }
   Choices choices;
-  turn.plan = compile(body, request, target, choices);
+  turn.plan = compile(*repeat.body, request, target, choices);
   turn.flops = static_cast<double>(repeat.turns) * turn.plan->summary().flops;
   return turn;
 }
@@ -64,8 +73,12 @@ void plan_turns(Program& program, const PlanRequest& request, const Target& targ
     const PlanRequest options = {.gopt_level = request.gopt_level,
                                  .threads = request.threads,
                                  .highest_precision = request.highest_precision};
-    TurnPlan apart = plan_turn(*repeat, form, options, target, true);
-    TurnPlan in_place = plan_turn(*repeat, form, options, target, false);
+    const std::vector<ValueInfo> values = infer_graph(*repeat->body, form.inputs);
+    const std::vector<bool> patched = states_in_place(*repeat, values, true);
+    const std::vector<bool> possible = states_in_place(*repeat, values, false);
+    TurnPlan apart = plan_turn(*repeat, form, options, target, patched);
+    TurnPlan in_place =
+        possible == patched ? apart : plan_turn(*repeat, form, options, target, possible);
     const auto seconds = [](const TurnPlan& turn) {
       return turn.plan->summary().estimated_seconds;
     };
