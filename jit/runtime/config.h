@@ -19,6 +19,7 @@ struct Multipliers {
   bool bytes = false;     // VNNI.
   bool bfloat16 = false;  // AVX512-BF16.
   bool float16 = false;   // AVX512-FP16.
+  bool tiles = false;     // AMX, for bytes and bfloat16.
 };
 
 struct Cpu {

@@ -1,9 +1,9 @@
-#if defined(__x86_64__)
-#include <cpuid.h>
+#ifdef EINJIT_HAVE_XBYAK
+#include <xbyak/xbyak_util.h>
 #endif
 
 #include <array>
-#include <cstring>
+#include <bit>
 
 #include "core/error.h"
 #include "jit/runtime/config.h"
@@ -19,44 +19,40 @@ void record_cache(Cpu& found, int64_t level, int64_t bytes) {
   if (level == 3) found.l3_bytes = bytes;
 }
 
-#if defined(__x86_64__)
+#ifdef EINJIT_HAVE_XBYAK
+
+using Features = Xbyak::util::Cpu;
 
 struct Leaf {
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
 };
 
-Leaf cpuid(unsigned number, unsigned index = 0) {
-  Leaf leaf;
-  __cpuid_count(number, index, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
-  return leaf;
+Leaf cpuid(uint32_t number, uint32_t index = 0) {
+  std::array<uint32_t, 4> words{};
+  Features::getCpuidEx(number, index, words.data());
+  return std::bit_cast<Leaf>(words);
 }
 
-constexpr bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+// Xbyak before 7 takes a union of features to mean any one of them.
+template <class... Types>
+bool has_all(const Features& features, const Types&... wanted) {
+  return (features.has(wanted) && ...);
+}
 
-Isa widest_isa(unsigned last_leaf) {
-  constexpr unsigned kSavesYmm = 0x06;
-  constexpr unsigned kSavesZmm = 0xe6;
-  if (last_leaf < 7 || !has_all(cpuid(1).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) {
-    return Isa::kPortable;
-  }
-  unsigned saved = 0;
-  asm("xgetbv" : "=a"(saved) : "c"(0) : "edx");
-  const unsigned features = cpuid(7).ebx;
-  if (!has_all(saved, kSavesYmm) || !has_all(features, bit_AVX2)) return Isa::kPortable;
-  const bool wide = has_all(saved, kSavesZmm) &&
-                    has_all(features, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+Isa widest_isa(const Features& features) {
+  if (!has_all(features, Features::tAVX2, Features::tFMA, Features::tF16C)) return Isa::kPortable;
+  const bool wide = has_all(features, Features::tAVX512F, Features::tAVX512DQ, Features::tAVX512BW,
+                            Features::tAVX512VL);
   return wide ? Isa::kAvx512 : Isa::kAvx2;
 }
 
-Multipliers multipliers_of(Isa isa) {
-  constexpr unsigned kAvxVnni = 1U << 4;  // Not every compiler has a name for it.
+Multipliers multipliers_of(const Features& features, Isa isa) {
   if (isa == Isa::kPortable) return {};
-  const Leaf features = cpuid(7);
-  const Leaf more = features.eax >= 1 ? cpuid(7, 1) : Leaf();
-  if (isa == Isa::kAvx2) return {.bytes = has_all(more.eax, kAvxVnni)};
-  return {.bytes = has_all(features.ecx, bit_AVX512VNNI),
-          .bfloat16 = has_all(more.eax, bit_AVX512BF16),
-          .float16 = has_all(features.edx, bit_AVX512FP16)};
+  if (isa == Isa::kAvx2) return {.bytes = features.has(Features::tAVX_VNNI)};
+  return {.bytes = features.has(Features::tAVX512_VNNI),
+          .bfloat16 = features.has(Features::tAVX512_BF16),
+          .float16 = features.has(Features::tAVX512_FP16),
+          .tiles = has_all(features, Features::tAMX_INT8, Features::tAMX_BF16)};
 }
 
 std::string brand_name() {
@@ -66,7 +62,7 @@ std::string brand_name() {
   return name.erase(0, name.find_first_not_of(' '));
 }
 
-// Intel and AMD describe their caches in one format, under different leaves.
+// Xbyak reads AMD's caches only from 7.06 on. Both makers use one format, under different leaves.
 void read_cache_leaves(Cpu& found, unsigned number) {
   constexpr unsigned kInstructionCache = 2;
   for (unsigned index = 0; index < 8; ++index) {
@@ -85,13 +81,13 @@ void read_cache_leaves(Cpu& found, unsigned number) {
 Cpu identify() {
   constexpr unsigned kIntelCaches = 4;
   constexpr unsigned kAmdCaches = 0x8000001d;
-  const Leaf vendor = cpuid(0);
+  const Features features;
   Cpu found{.name = brand_name(),
-            .is_amd = vendor.ebx == signature_AMD_ebx,
-            .widest_isa = widest_isa(vendor.eax)};
-  found.multipliers = multipliers_of(found.widest_isa);
+            .is_amd = features.has(Features::tAMD),
+            .widest_isa = widest_isa(features)};
+  found.multipliers = multipliers_of(features, found.widest_isa);
   if (found.is_amd && cpuid(0x80000000).eax >= kAmdCaches) read_cache_leaves(found, kAmdCaches);
-  if (!found.is_amd && vendor.eax >= kIntelCaches) read_cache_leaves(found, kIntelCaches);
+  if (!found.is_amd && cpuid(0).eax >= kIntelCaches) read_cache_leaves(found, kIntelCaches);
   return found;
 }
 
