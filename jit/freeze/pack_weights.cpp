@@ -1,5 +1,6 @@
 // A panel holds the weights of a few channels, with those channels innermost. A register tile then
-// reads whole vectors from one run of memory, and the scheduler finds nothing left to pack.
+// reads whole vectors from one run of memory, and the scheduler finds nothing left to pack. Panels
+// of words are also the blocked layout that oneDNN wants for AMX.
 
 #include <algorithm>
 #include <numeric>
@@ -7,6 +8,7 @@
 
 #include "jit/freeze/layers.h"
 #include "jit/freeze/passes.h"
+#include "jit/kernel/nest.h"
 
 namespace einjit::jit {
 namespace {
@@ -45,12 +47,14 @@ int64_t elements_per_word(const FrozenValues& values, const Layer& layer, const 
       is_byte(weights) && is_integer(values.info(layer.product).dtype) &&
       is_byte(
           values.info(input.op->kind() == OpKind::kTypeCvt ? input.inputs[0] : layer.input).dtype);
-  const bool of_bfloat16 = weights == DType::kBFloat16 && target.generates_dots_of(weights) &&
+  const bool of_bfloat16 = weights == DType::kBFloat16 && target.multiplies_words_of(weights) &&
                            values.info(layer.input).dtype == weights &&
                            values.is_exact(layer.input);
   if (!target.generates_code() || !(of_bytes || of_bfloat16)) return 1;
-  const int64_t elements = 4 / item_size(weights);
-  return depth_of(values, layer) % elements == 0 ? elements : 1;
+  const int64_t elements = kWordBytes / item_size(weights);
+  const int64_t neighbours = layer.matrix != nullptr ? depth_of(values, layer)
+                                                     : int64_t{values.info(layer.weights).shape[1]};
+  return neighbours % elements == 0 ? elements : 1;
 }
 
 // kNoValue if they may not be stored.
@@ -102,19 +106,18 @@ void pack_matrix(Rewriter& rewriter, const Layer& layer, int64_t width, int64_t 
   replace_layer(rewriter, layer, result);
 }
 
-// (K, C, taps) is stored as (K / width, taps, C, width), which suits images whose channels are
-// innermost. Groups that whole panels do not fill are all in one.
-void pack_filter(Rewriter& rewriter, const Layer& layer, int64_t width) {
+// (K, C, taps) is stored as (K / width, taps, C / word, width, word), which suits images whose
+// channels are innermost. Groups that whole panels do not fill are all in one.
+void pack_filter(Rewriter& rewriter, const Layer& layer, int64_t width, int64_t word) {
   const FrozenValues& values = rewriter.values();
   const ValueInfo& info = values.info(layer.weights);
   if (layer.channels / layer.convolution->groups % width != 0) width = layer.channels;
-  Dims split = info.shape;
-  split[0] = width;
-  split.insert(split.begin(), layer.channels / width);
-  std::vector<int> order(split.size() - 2);
-  std::iota(order.begin(), order.end(), 2);
+  Dims split = {layer.channels / width, width, info.shape[1] / word, word};
+  split.insert(split.end(), info.shape.begin() + 2, info.shape.end());
+  std::vector<int> order(split.size() - 3);
+  std::iota(order.begin(), order.end(), 3);
   order[0] = 0;
-  order.insert(order.end(), {2, 1});
+  order.insert(order.end(), {2, 1, 3});
   Dims shape;
   std::vector<int> inverse(order.size());
   for (int axis = 0; axis < std::ssize(order); ++axis) {
@@ -138,15 +141,19 @@ void pack_filter(Rewriter& rewriter, const Layer& layer, int64_t width) {
 }  // namespace
 
 void pack_weights(Freezing& state, const Target& target) {
-  // That library takes plain matrices, and packs them itself.
-  if (target.backend == Backend::kOneDnn) return;
   Rewriter rewriter(state);
   rewriter.run([&](ValueId id) {
     const std::optional<Layer> layer = layer_at(rewriter.values(), id);
     if (!layer) return;
-    const int64_t width = panel_width(target, rewriter.values().info(id).dtype);
-    if (layer->matrix == nullptr) return pack_filter(rewriter, *layer, width);
-    pack_matrix(rewriter, *layer, width, elements_per_word(rewriter.values(), *layer, target));
+    const FrozenValues& values = rewriter.values();
+    const int64_t word = elements_per_word(values, *layer, target);
+    const bool is_for_tiles =
+        word > 1 && target.leaves_to_onednn(values.info(layer->weights).dtype);
+    // Other than for AMX, that library takes plain matrices and packs them itself.
+    if (target.backend == Backend::kOneDnn && !is_for_tiles) return;
+    int64_t width = panel_width(target, values.info(id).dtype);
+    if (is_for_tiles && layer->channels % (2 * width) == 0) width *= 2;
+    (layer->matrix != nullptr ? pack_matrix : pack_filter)(rewriter, *layer, width, word);
   });
 }
 

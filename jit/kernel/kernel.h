@@ -56,5 +56,7 @@ KernelPtr compile_onednn(const Nest& nest, const Target& target, std::string& de
 bool has_onednn_form(const Nest& nest, const Target& target);
 // The version of oneDNN in use, or why there is none. Loads it.
 std::string onednn_status();
+// Whether oneDNN can be used, and may use AMX in this process. Loads it.
+bool onednn_has_tiles();
 
 }  // namespace einjit::jit

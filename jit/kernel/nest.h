@@ -64,13 +64,17 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
+inline constexpr int64_t kWordBytes = 4;
+// AMX multiplies square tiles of words.
+inline constexpr int64_t kTileSide = 16;
+
 // A product of two 4-byte words, each of which holds several narrow elements: the sum of the
 // products of those in the same place. The types are both bfloat16, or each int8 or uint8.
 struct Dot {
   DType left = DType::kInt8;
   DType right = DType::kInt8;
 
-  int64_t terms() const { return 4 / item_size(left); }
+  int64_t terms() const { return kWordBytes / item_size(left); }
   DType sum() const { return left == DType::kBFloat16 ? DType::kFloat32 : DType::kInt32; }
   // No processor multiplies two bytes of one signedness.
   bool is_instruction_of(const Target& target) const {

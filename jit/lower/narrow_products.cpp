@@ -51,7 +51,9 @@ class ByteProduct {
     };
     if ((left->offset && !is_reused(*right)) || (right->offset && !is_reused(*left))) return;
     const int larger = points_of(*left) > points_of(*right) ? 0 : 1;
-    if (left->dtype == right->dtype && target.generates_dots_of(left->dtype) &&
+    const bool suits_tiles = left->dtype == DType::kInt8 && target.leaves_to_onednn(left->dtype) &&
+                             is_reused(factors[larger]);
+    if (left->dtype == right->dtype && target.generates_dots_of(left->dtype) && !suits_tiles &&
         is_reused(factors[1 - larger]))
       flip(factors[larger]);
     if (dtype_ == DType::kInt32 && !factors[0].offset && !factors[1].offset) return;
@@ -174,7 +176,7 @@ void fix_narrow_depths(const Program& program, const Target& target) {
         const DType dtype = program.buffers[input.buffer].layout.dtype;
         return volume(statement->extents, axes_of(input)) == points &&
                (is_byte(dtype) ? is_integer(statement->dtype())
-                               : factor.expr.is_load() && target.generates_dots_of(dtype));
+                               : factor.expr.is_load() && target.multiplies_words_of(dtype));
       };
       return volume(statement->extents) >= target.costs.narrow_factor_uses * points &&
              std::ranges::any_of(factor.inputs, is_narrow);

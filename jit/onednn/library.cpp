@@ -79,6 +79,8 @@ Library load(Isa isa) {
   if (api.engine_create(&api.engine, dnnl_cpu, 0) != dnnl_success) {
     return {.status = "off: it has no CPU engine"};
   }
+  constexpr unsigned kAmx = dnnl_cpu_isa_avx512_core_amx;
+  api.has_tiles = (api.get_effective_cpu_isa() & kAmx) == kAmx;
   api.status = concat(version.major, ".", version.minor, ".", version.patch);
   return api;
 }
@@ -100,10 +102,13 @@ std::string onednn_status() {
   return onednn::library().status;
 }
 
+bool onednn_has_tiles() { return config().isa == Isa::kAvx512 && onednn::library().has_tiles; }
+
 }  // namespace einjit::jit
 
 #else
 
 std::string einjit::jit::onednn_status() { return "off: einjit was built without it"; }
+bool einjit::jit::onednn_has_tiles() { return false; }
 
 #endif

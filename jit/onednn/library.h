@@ -10,6 +10,7 @@
 #define EINJIT_ONEDNN_FUNCTIONS(X)             \
   X(version)                                   \
   X(set_max_cpu_isa)                           \
+  X(get_effective_cpu_isa)                     \
   X(set_primitive_cache_capacity)              \
   X(engine_create)                             \
   X(stream_create)                             \
@@ -50,7 +51,8 @@ struct Library {
 
   OpenMp openmp;
   dnnl_engine_t engine = nullptr;  // Null when oneDNN cannot be used.
-  std::string status;              // Its version, or why not.
+  bool has_tiles = false;
+  std::string status;  // Its version, or why not.
 };
 
 // Loads oneDNN on first use. It stays loaded.

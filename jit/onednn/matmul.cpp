@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "core/error.h"
 #include "jit/kernel/open_sizes.h"
@@ -17,48 +18,69 @@ namespace onednn {
 namespace {
 
 dnnl_data_type_t type_of(DType dtype) {
-  if (dtype == DType::kFloat32) return dnnl_f32;
-  return dtype == DType::kBFloat16 ? dnnl_bf16 : dnnl_f16;
+  switch (dtype) {
+    case DType::kBFloat16:
+      return dnnl_bf16;
+    case DType::kFloat16:
+      return dnnl_f16;
+    case DType::kInt8:
+      return dnnl_s8;
+    case DType::kUInt8:
+      return dnnl_u8;
+    case DType::kInt32:
+      return dnnl_s32;
+    default:
+      return dnnl_f32;
+  }
 }
 
-Owned<dnnl_memory_desc> describe(const Library& api, const NestLoop& rows, const NestLoop& columns,
-                                 int operand, DType dtype) {
-  const int64_t item = item_size(dtype);
-  const dnnl_dims_t extents = {rows.extent, columns.extent};
-  const dnnl_dims_t strides = {rows.extent == 1 ? columns.extent : rows.strides[operand] / item,
-                               columns.strides[operand] / item};
-  return make(api.memory_desc_destroy, api.memory_desc_create_with_strides, 2, extents,
-              type_of(dtype), strides);
+dnnl_format_tag_t panel_format(int64_t width, DType dtype) {
+  constexpr std::array kOfPairs = {dnnl_BA16a16b2a, dnnl_BA16a32b2a, dnnl_BA16a48b2a,
+                                   dnnl_BA16a64b2a};
+  constexpr std::array kOfFours = {dnnl_BA16a16b4a, dnnl_BA16a32b4a, dnnl_BA16a48b4a,
+                                   dnnl_BA16a64b4a};
+  return (is_byte(dtype) ? kOfFours : kOfPairs).at((width / kTileSide) - 1);
 }
 
 // The one product that the primitive computes, as a nest.
-Nest inner_nest(const MatmulForm& form, DType input, DType output) {
-  const auto operand = [&form](int index, DType dtype) {
-    return Operand{
-        dtype, false, {form.m.strides[index], form.n.strides[index], form.k.strides[index]}};
-  };
-  Nest nest{.extents = {form.m.extent, form.n.extent, form.k.extent},
-            .inputs = {operand(0, input), operand(1, input)},
-            .output = operand(2, output),
-            .may_accumulate = form.accumulates};
-  const int left = nest.body.load(0, DType::kFloat32);
-  nest.body.apply(Pointwise::kMul, DType::kFloat32, left, nest.body.load(1, DType::kFloat32));
+Nest inner_nest(const MatmulForm& form, const std::array<DType, 3>& types, DType sum) {
+  Nest nest{
+      .inputs = {{types[0]}, {types[1]}}, .output = {types[2]}, .may_accumulate = form.accumulates};
+  for (const NestLoop& loop : form.inner) {
+    nest.extents.push_back(loop.extent);
+    nest.inputs[0].strides.push_back(loop.strides[0]);
+    nest.inputs[1].strides.push_back(loop.strides[1]);
+    nest.output.strides.push_back(loop.strides[2]);
+  }
+  const int left = nest.body.load(0, sum);
+  nest.body.apply(Pointwise::kMul, sum, left, nest.body.load(1, sum));
   return nest;
+}
+
+void copy_lines(const Lines& lines, const char* from, int64_t from_pitch, char* to,
+                int64_t to_pitch) {
+  for (int64_t i = 0; i < lines.count; ++i)
+    std::memcpy(to + (i * to_pitch), from + (i * from_pitch), lines.bytes);
 }
 
 // oneDNN has locks of its own, so primitives are made and destroyed under one that a fork takes.
 class MatmulKernel final : public Kernel {
  public:
-  MatmulKernel(const Library& api, const Nest& nest, MatmulForm form)
+  MatmulKernel(const Library& api, const Nest& nest, MatmulForm form, const Target& target)
       : api_(api),
         form_(std::move(form)),
-        input_type_(nest.inputs[form_.left].dtype),
-        output_type_(nest.output.dtype),
+        types_{nest.inputs[form_.left].dtype, nest.inputs[form_.right].dtype, nest.output.dtype},
         output_(static_cast<int>(nest.inputs.size())),
-        fallback_(compile_portable(inner_nest(form_, input_type_, output_type_), {})) {
+        fallback_(compile_portable(inner_nest(form_, types_, nest.body.dtype()), {})) {
     entry_ = enter;
     backend_ = Backend::kOneDnn;
     cached_bytes_ = fallback_->cached_bytes();
+    for (int i = 0; i < 3; ++i) {
+      lines_[i] = lines_of(form_, i, item_size(types_[i]));
+      if (!target.leaves_to_onednn(types_[0]) || lines_[i].is_dense()) continue;
+      dense_copy_at_[i] = copies_bytes_;
+      copies_bytes_ += round_up(lines_[i].count * lines_[i].bytes, kLineBytes);
+    }
   }
 
   ~MatmulKernel() override {
@@ -70,9 +92,9 @@ class MatmulKernel final : public Kernel {
   std::string prepare(bool accumulate) {
     const Lock lock(LockName::kOneDnn);
     const SingleThreaded single_threaded(api_.openmp);
-    const auto left = describe(api_, form_.m, form_.k, 0, input_type_);
-    const auto right = describe(api_, form_.k, form_.n, 1, input_type_);
-    const auto output = describe(api_, form_.m, form_.n, 2, output_type_);
+    const auto left = describe(form_.m, form_.k, 0);
+    const auto right = describe(form_.k, form_.n, 1);
+    const auto output = describe(form_.m, form_.n, 2);
     const auto attributes = make_attributes(api_, accumulate);
     if (!left || !right || !output || !attributes) return "oneDNN refuses these layouts";
     Primitive& primitive = primitives_[accumulate];
@@ -80,16 +102,45 @@ class MatmulKernel final : public Kernel {
         make(api_.primitive_desc_destroy, api_.matmul_primitive_desc_create, api_.engine,
              left.get(), right.get(), nullptr, output.get(), attributes.get());
     if (std::string failure = primitive.generate(api_, "product"); !failure.empty()) return failure;
-    scratch_bytes_ = std::max(scratch_bytes_, primitive.scratch_bytes(api_));
+    // With vectors, it may multiply signed bytes as unsigned ones and want corrections beside the
+    // panels.
+    if (form_.panel_width > 0 && primitive.implementation(api_).find("amx") == std::string::npos)
+      return "oneDNN does not multiply so few rows on AMX";
+    scratch_bytes_ = std::max(scratch_bytes_, copies_bytes_ + primitive.scratch_bytes(api_));
     cached_bytes_ += kPrimitiveBytes;
     return "";
   }
 
  private:
-  bool is_aligned(const std::array<char*, 3>& operands) const {
-    const auto address = [&](int index) { return reinterpret_cast<uintptr_t>(operands[index]); };
-    return (address(0) | address(1)) % item_size(input_type_) == 0 &&
-           address(2) % item_size(output_type_) == 0;
+  Owned<dnnl_memory_desc> describe(const NestLoop& rows, const NestLoop& columns,
+                                   int operand) const {
+    const DType dtype = types_[operand];
+    const dnnl_dims_t extents = {rows.extent, columns.extent};
+    if (operand == 1 && form_.panel_width > 0) {
+      return make(api_.memory_desc_destroy, api_.memory_desc_create_with_tag, 2, extents,
+                  type_of(dtype), panel_format(form_.panel_width, dtype));
+    }
+    const Lines& lines = lines_[operand];
+    const int64_t pitch = (dense_copy_at_[operand] ? lines.bytes : lines.pitch) / item_size(dtype);
+    const dnnl_dims_t strides = {lines.are_columns ? 1 : pitch, lines.are_columns ? pitch : 1};
+    return make(api_.memory_desc_destroy, api_.memory_desc_create_with_strides, 2, extents,
+                type_of(dtype), strides);
+  }
+
+  bool multiply(const Execution& execution, const std::array<char*, 3>& operands, char* scratch,
+                bool accumulate) const {
+    std::array given = operands;
+    for (int i = 0; i < 3; ++i) {
+      if (reinterpret_cast<uintptr_t>(operands[i]) % item_size(types_[i]) != 0) return false;
+      if (!dense_copy_at_[i]) continue;
+      given[i] = scratch + dense_copy_at_[i].value_or(0);
+      if (i < 2 || accumulate)
+        copy_lines(lines_[i], operands[i], lines_[i].pitch, given[i], lines_[i].bytes);
+    }
+    if (!execution.run(given)) return false;
+    if (dense_copy_at_[2])
+      copy_lines(lines_[2], given[2], lines_[2].bytes, operands[2], lines_[2].pitch);
+    return true;
   }
 
   void run(char* const* pointers, bool accumulate) const {
@@ -101,8 +152,9 @@ class MatmulKernel final : public Kernel {
                    const std::array operands = {const_cast<char*>(left), const_cast<char*>(right),
                                                 output};
                    auto& execution = executions[adds];
-                   if (!execution) execution.emplace(api_, primitives_[adds], scratch);
-                   if (is_aligned(operands) && execution->run(operands)) return;
+                   if (!execution)
+                     execution.emplace(api_, primitives_[adds], scratch + copies_bytes_);
+                   if (multiply(*execution, operands, scratch, adds)) return;
                    (*fallback_)(operands.data(), adds);
                  });
   }
@@ -113,9 +165,12 @@ class MatmulKernel final : public Kernel {
 
   const Library& api_;
   MatmulForm form_;
-  DType input_type_;
-  DType output_type_;
+  std::array<DType, 3> types_;
   int output_;
+  std::array<Lines, 3> lines_;
+  // Its code for AMX takes only dense matrices, so others pass through scratch memory.
+  std::array<std::optional<int64_t>, 3> dense_copy_at_;
+  int64_t copies_bytes_ = 0;
   // For misaligned operands, and for when oneDNN runs out of memory: a kernel cannot fail.
   KernelPtr fallback_;
   std::array<Primitive, 2> primitives_;  // One overwrites the output, the other adds to it.
@@ -141,7 +196,7 @@ KernelPtr compile_onednn(const Nest& nest, const Target& target, std::string& de
     declined = "oneDNN is " + api.status;
     return nullptr;
   }
-  auto kernel = std::make_shared<onednn::MatmulKernel>(api, nest, *form);
+  auto kernel = std::make_shared<onednn::MatmulKernel>(api, nest, *form, target);
   std::string failure = kernel->prepare(false);
   if (failure.empty() && form->accumulates) failure = kernel->prepare(true);
   if (failure.empty()) return kernel;

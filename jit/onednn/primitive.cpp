@@ -33,13 +33,18 @@ Owned<dnnl_primitive_attr> make_attributes(const Library& api, bool accumulate) 
 
 std::string Primitive::generate(const Library& api, std::string_view what) {
   if (!description) return concat("oneDNN has no implementation of this ", what);
-  const char* name = "";
-  api.primitive_desc_query(description.get(), dnnl_query_impl_info_str, 0,
-                           static_cast<void*>(&name));
-  if (std::string_view(name).find("ref") != std::string_view::npos)
+  const std::string_view name = implementation(api);
+  if (name.find("ref") != std::string_view::npos)
     return concat("oneDNN has only reference code for this ", what, " (", name, ")");
   code = make(api.primitive_destroy, api.primitive_create, description.get());
   return code ? "" : concat("oneDNN could not generate code for this ", what);
+}
+
+std::string_view Primitive::implementation(const Library& api) const {
+  const char* name = "";
+  api.primitive_desc_query(description.get(), dnnl_query_impl_info_str, 0,
+                           static_cast<void*>(&name));
+  return name;
 }
 
 const_dnnl_memory_desc_t Primitive::layout(const Library& api, int argument) const {

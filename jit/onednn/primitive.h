@@ -32,6 +32,7 @@ struct Primitive {
 
   // Makes the code for the description, which may be null. Gives why it failed, or nothing.
   std::string generate(const Library& api, std::string_view what);
+  std::string_view implementation(const Library& api) const;
   const_dnnl_memory_desc_t layout(const Library& api, int argument) const;
   int64_t bytes_of(const Library& api, int argument) const;
   int64_t scratch_bytes(const Library& api) const { return bytes_of(api, 3); }

@@ -53,13 +53,70 @@ std::string key_of(const Nest& nest, const Tiling& tiling, const Target& target,
   return key;
 }
 
+template <class Compile>
+KernelPtr cached_kernel(std::string key, Compile compile) {
+  std::shared_ptr<const void> entry = cache_find(CacheKind::kKernel, key);
+  if (!entry) {
+    const KernelPtr kernel = compile();
+    if (!kernel) return nullptr;
+    entry = cache_insert(CacheKind::kKernel, std::move(key), kernel, kernel->cached_bytes());
+  }
+  return std::static_pointer_cast<const Kernel>(entry);
+}
+
+// oneDNN's code has constant sizes, so each call's sizes find or make their own.
+class OpenLibraryKernel final : public Kernel {
+ public:
+  OpenLibraryKernel(const Nest& nest, const Tiling& tiling, const Target& target)
+      : nest_(nest),
+        tiling_(tiling),
+        target_(target),
+        own_(kernel_for(nest, tiling, target, false)) {
+    const KernelPtr largest = from_library(open_sizes_of(nest, tiling));
+    backend_ = largest->backend();
+    cached_bytes_ = own_->cached_bytes();
+    // At other sizes any operand may have to be made dense, and oneDNN may pack more at once.
+    constexpr int64_t kPackingBytes = 1 << 20;
+    scratch_bytes_ = std::max(own_->scratch_bytes(), largest->scratch_bytes()) + kPackingBytes;
+    for (int i = 0; i <= std::ssize(nest.inputs); ++i) {
+      int64_t bytes = item_size(nest.operand(i).dtype);
+      for_each_axis(nest.operand(i).axes(), [&](int axis) { bytes *= nest.extents[axis]; });
+      scratch_bytes_ += bytes;
+    }
+  }
+
+  KernelPtr with_sizes(std::span<const int64_t> sizes) const override {
+    const KernelPtr kernel = from_library(sizes);
+    return kernel->scratch_bytes() <= scratch_bytes_ ? kernel : own_->with_sizes(sizes);
+  }
+
+ private:
+  KernelPtr from_library(std::span<const int64_t> sizes) const {
+    Nest nest = nest_;
+    Tiling tiling = tiling_;
+    close_sizes(nest, tiling, sizes);
+    std::string key = key_of(nest, {}, target_, true) + "alone";
+    std::string reason;
+    const KernelPtr kernel =
+        cached_kernel(std::move(key), [&] { return compile_onednn(nest, target_, reason); });
+    return kernel ? kernel : own_->with_sizes(sizes);
+  }
+
+  Nest nest_;
+  Tiling tiling_;
+  Target target_;
+  KernelPtr own_;
+};
+
 KernelPtr compile_kernel(const Nest& nest, const Tiling& tiling, const Target& target,
                          bool try_onednn) {
   std::string reason;
   const auto note = [&](Backend backend) {
     if (is_debugging(2)) debug_log(concat(name_of(backend), " declines a kernel: ", reason));
   };
-  if (try_onednn && !has_open_sizes(nest, tiling)) {
+  if (try_onednn) {
+    if (has_open_sizes(nest, tiling))
+      return std::make_shared<OpenLibraryKernel>(nest, tiling, target);
     if (KernelPtr kernel = compile_onednn(nest, target, reason)) return kernel;
     note(Backend::kOneDnn);
   }
@@ -70,17 +127,6 @@ KernelPtr compile_kernel(const Nest& nest, const Tiling& tiling, const Target& t
   }
 #endif
   return compile_portable(nest, tiling);
-}
-
-template <class Compile>
-KernelPtr cached_kernel(std::string key, Compile compile) {
-  std::shared_ptr<const void> entry = cache_find(CacheKind::kKernel, key);
-  if (!entry) {
-    const KernelPtr kernel = compile();
-    if (!kernel) return nullptr;
-    entry = cache_insert(CacheKind::kKernel, std::move(key), kernel, kernel->cached_bytes());
-  }
-  return std::static_pointer_cast<const Kernel>(entry);
 }
 
 }  // namespace

@@ -209,8 +209,10 @@ void Launch::fit_cuts_to(const Schedule& schedule, const StageNest& nest, const 
     const int axis = nest.axis_of[axes_[loop]];
     if (axis < 0) continue;
     OpenLaunch::Cut& cut = open_->cuts[loop];
-    cut.unit = std::gcd(tiled.block(axis), schedule.tile[axes_[loop]]);
-    cut.fine_unit = std::gcd(cut.unit, axis == tiled.tiling.vector_axis ? tiled.lanes : 2);
+    cut.unit =
+        std::gcd(schedule.onednn ? kTileSide : tiled.block(axis), schedule.tile[axes_[loop]]);
+    const bool is_in_vectors = schedule.onednn || axis == tiled.tiling.vector_axis;
+    cut.fine_unit = std::gcd(cut.unit, is_in_vectors ? tiled.lanes : 2);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "jit/ir/indexing.h"
 #include "jit/ir/work.h"
+#include "jit/onednn/matmul_form.h"
 #include "jit/plan/loop_runner.h"
 #include "jit/plan/repeat_runner.h"
 #include "jit/schedule/planning.h"
@@ -195,6 +196,8 @@ std::string describe_schedule(const Task& task, const Schedule& schedule, const 
   const char* form = axis >= 0 && nest.folds(axis) ? "dot " : "vector ";
   std::string text =
       schedule.onednn ? "matmul" : concat(axis < 0 ? "scalar " : form, joined(block, "x"));
+  const auto matmul = schedule.onednn ? onednn::matmul_form(nest, *task.target) : std::nullopt;
+  if (matmul && matmul->panel_width > 0) text += " on panels";
   if (task.dot)
     text += concat(", words of ", name_of(task.dot->left), " by ", name_of(task.dot->right));
   for (size_t i = 0; i < task.factors.size(); ++i) {

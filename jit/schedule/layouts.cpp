@@ -152,12 +152,21 @@ class LayoutChooser {
     if (writer.factors.size() != 2) return false;
     const Access& largest = *others(writer, writer.output).front();
     const Buffer& operand = program_.buffers[largest.buffer];
-    int64_t row_bytes = 0;
-    for (const Motion& motion : writer.output.motions) {
-      if (written[motion.dim].group == 1 &&
-          written[motion.dim].stride == item_size(operand.layout.dtype))
-        row_bytes = writer.extents[motion.axis].most() * written[motion.dim].stride;
-    }
+    const auto run_from = [&](int64_t lane_bytes) {
+      int64_t bytes = lane_bytes;
+      const auto continues = [&](const Motion& motion) {
+        return written[motion.dim].group == 1 && written[motion.dim].stride == bytes &&
+               writer.extents[motion.axis].most() > 1;
+      };
+      while (true) {
+        const auto next = std::ranges::find_if(writer.output.motions, continues);
+        if (next == writer.output.motions.end()) return bytes;
+        bytes *= writer.extents[next->axis].most();
+      }
+    };
+    const int64_t item_bytes = item_size(operand.layout.dtype);
+    const int64_t row_bytes =
+        std::max(run_from(item_bytes), run_from(std::max(item_bytes, kWordBytes)));
     const int vector_bytes = planning_.target->generated_unit().bytes;
     if (row_bytes < vector_bytes) return false;
     if (operand.role == Buffer::Role::kInput && operand.traits.aligned) return true;

@@ -5,6 +5,7 @@
 
 #include "jit/onednn/convolution.h"
 #include "jit/schedule/loop_order.h"
+#include "jit/schedule/onednn_tiles.h"
 #include "jit/schedule/stage.h"
 
 namespace einjit::jit {
@@ -47,9 +48,8 @@ void cut_positions(const Task& task, const Source& image, AxisSet positions, dou
 }  // namespace
 
 std::optional<Schedule> schedule_onednn_convolution(const Task& task, const Resources& resources) {
-  // How much scratch memory oneDNN takes is not known beforehand.
   if (!resources.onednn || !task.is_sum_of_products() || task.dtype() != DType::kFloat32 ||
-      resources.scratch_bytes < Resources{}.scratch_bytes)
+      tile_types(task))
     return std::nullopt;
   for (const int side : {0, 1}) {
     const StridedFormula& image = task.factors[side];

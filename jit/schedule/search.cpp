@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/kernel/kernel.h"
 #include "jit/schedule/blocking.h"
 #include "jit/schedule/kernel_model.h"
 #include "jit/schedule/line_schedule.h"
 #include "jit/schedule/loop_order.h"
 #include "jit/schedule/onednn_convolution.h"
+#include "jit/schedule/onednn_tiles.h"
 #include "jit/schedule/outlines.h"
 #include "jit/schedule/scatter.h"
 #include "jit/schedule/words.h"
@@ -18,7 +20,8 @@ namespace einjit::jit {
 namespace {
 
 bool asks_for_onednn(const Task& task, const Resources& resources) {
-  return resources.onednn && task.is_sum_of_products() && task.dtype() == DType::kFloat32;
+  return resources.onednn && task.is_sum_of_products() && task.dtype() == DType::kFloat32 &&
+         !tile_types(task);
 }
 
 std::optional<Task> words_for(const Task& task, const Resources& resources) {
@@ -61,6 +64,24 @@ double least_on_threads(const Task& task, const Candidate& candidate, const Reso
   return candidate.least / task.target->threads_worth(candidate.least, resources.threads);
 }
 
+double own_bound(const Task& task, const Resources& resources, Effort& effort) {
+  if (const auto words = words_for(task, resources)) return own_bound(*words, resources, effort);
+  return least_on_threads(task, find_candidates(task, resources, effort).front(), resources);
+}
+
+// How much scratch memory oneDNN takes is not known beforehand, so it serves under no limit.
+std::optional<Schedule> library_schedule(const Task& task, const Resources& resources,
+                                         Effort& effort) {
+  if (!resources.may_use_onednn || resources.scratch_bytes < Resources{}.scratch_bytes)
+    return std::nullopt;
+  std::optional<Schedule> tiles = schedule_onednn_tiles(task, resources);
+  if (!tiles) return schedule_onednn_convolution(task, resources);
+  const bool is_wanted = resources.onednn ||
+                         tiles->cycles < least_cycles(task) / resources.threads ||
+                         tiles->cycles < own_bound(task, resources, effort);
+  return is_wanted && (!task.target->is_host || onednn_has_tiles()) ? tiles : std::nullopt;
+}
+
 // Double precision is never widened, so many tiles' sums are added in shares, as threads would.
 void split_for_accuracy(const Task& task, Schedule& schedule) {
   constexpr int64_t kShares = 8;
@@ -80,7 +101,15 @@ std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effo
                                      int wanted) {
   if (task.line) return {schedule_lines(task, resources)};
   if (task.scatters()) return {schedule_scatter(task, resources)};
-  if (auto library = schedule_onednn_convolution(task, resources)) return {std::move(*library)};
+  if (auto library = library_schedule(task, resources, effort)) {
+    // The tuner may still find one of our own kernels faster.
+    resources.may_use_onednn = false;
+    std::vector<Schedule> found;
+    if (wanted > 1 && !resources.onednn)
+      found = find_schedules(task, resources, effort, wanted - 1);
+    found.insert(found.begin(), std::move(*library));
+    return found;
+  }
   if (const auto words = words_for(task, resources))
     return find_schedules(*words, resources, effort, wanted);
   std::vector<Candidate> candidates = find_candidates(task, resources, effort);
@@ -118,9 +147,8 @@ std::vector<Schedule> find_schedules(const Task& task, Resources resources, Effo
 double bound_cycles(const Task& task, Resources resources, Effort& effort) {
   if (task.line) return schedule_lines(task, resources).cycles;
   if (task.scatters()) return schedule_scatter(task, resources).cycles;
-  if (const auto library = schedule_onednn_convolution(task, resources)) return library->cycles;
-  if (const auto words = words_for(task, resources)) return bound_cycles(*words, resources, effort);
-  return least_on_threads(task, find_candidates(task, resources, effort).front(), resources);
+  if (const auto library = library_schedule(task, resources, effort)) return library->cycles;
+  return own_bound(task, resources, effort);
 }
 
 double least_cycles(const Task& task) {

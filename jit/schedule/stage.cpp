@@ -7,24 +7,27 @@
 
 #include "core/size_class.h"
 #include "jit/kernel/loops.h"
+#include "jit/schedule/onednn_tiles.h"
 
 namespace einjit::jit {
 namespace {
 
 class Stager {
  public:
-  Stager(const Task& task, const Schedule& schedule) : task_(task), schedule_(schedule) {}
+  Stager(const Task& task, const Schedule& schedule)
+      : task_(task),
+        schedule_(schedule),
+        tile_types_(schedule.onednn ? tile_types(task) : std::nullopt) {}
 
   Staging build() {
     std::vector<StridedFormula> factors = task_.factors;
     for (size_t i = 0; i < factors.size(); ++i) {
       if (!schedule_.packed[i]) continue;
-      const Source packed =
-          allocate(task_.dtype(), factors[i].axes, largest_input(task_, factors[i]));
-      // A word of bfloat16 is put together as an integer.
-      Source written = packed;
-      written.dtype = factors[i].expr.dtype();
-      add(Stage::Role::kPack, std::exchange(factors[i], load_of(packed, packed.dtype)), written);
+      const DType dtype = !tile_types_ ? task_.dtype()
+                          : i == 0     ? tile_types_->left
+                                       : tile_types_->right;
+      const Source packed = allocate(dtype, factors[i].axes, largest_input(task_, factors[i]));
+      add_pack(std::exchange(factors[i], load_of(packed, task_.dtype())), packed);
     }
     const AxisSet kept = task_.kept();
     Source total = schedule_.staged ? allocate(task_.dtype(), kept, task_.output) : task_.output;
@@ -54,6 +57,18 @@ class Stager {
     staging_.stages.push_back(make_stage(task_, role, std::move(formula), output));
   }
 
+  // Words of bfloat16, and elements that stay bfloat16, are moved as integers.
+  void add_pack(StridedFormula factor, Source packed) {
+    if (!tile_types_) {
+      packed.dtype = factor.expr.dtype();
+    } else if (factor.expr.is_load()) {
+      packed.dtype = factor.inputs[0].dtype =
+          is_byte(packed.dtype) ? DType::kUInt8 : DType::kUInt16;
+      factor = load_of(factor.inputs[0], packed.dtype);
+    }
+    add(Stage::Role::kPack, std::move(factor), packed);
+  }
+
   Source allocate(DType dtype, AxisSet axes, const Source& model) {
     Source source{{dtype, false, Dims(task_.rank(), 0)},
                   -1,
@@ -72,9 +87,10 @@ class Stager {
     const AxisSet inner = innermost_class(task_, schedule_, axes, model);
     if (schedule_.vector_axis >= 0) place(only(schedule_.vector_axis));
     place(inner);
-    bytes = padded_row(bytes);
+    // oneDNN's code for AMX takes only dense matrices.
+    if (!tile_types_) bytes = padded_row(bytes);
     place(task_.folded);
-    if (bytes % 512 == 0) bytes += kLineBytes;
+    if (!tile_types_ && bytes % 512 == 0) bytes += kLineBytes;
     place(axes);
     staging_.scratch_bytes += round_up(bytes, kLineBytes);
     return source;
@@ -82,6 +98,7 @@ class Stager {
 
   const Task& task_;
   const Schedule& schedule_;
+  std::optional<Dot> tile_types_;
   Staging staging_;
 };
 
@@ -173,6 +190,7 @@ AxisSet innermost_class(const Task& task, const Schedule& schedule, AxisSet axes
                         const Source& model) {
   if (schedule.vector_axis >= 0 && has(axes, schedule.vector_axis))
     return class_of(task, schedule.vector_axis);
+  if (schedule.onednn && is_integer(task.dtype())) return task.folded;
   const int finest = finest_axis(model, axes);
   if (finest < 0) return 0;
   const bool shared = std::ranges::all_of(

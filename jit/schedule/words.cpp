@@ -1,6 +1,5 @@
 #include "jit/schedule/words.h"
 
-#include <array>
 #include <bit>
 #include <utility>
 
@@ -9,25 +8,16 @@ namespace {
 
 constexpr int64_t kFewestWords = 4;
 
-struct NarrowFactor {
-  DType dtype = DType::kInt8;
-  bool is_flipped = false;  // Its source has the other signedness, and is 128 away.
-};
-
-// A load, or what `multiply_bytes` makes of one.
-std::optional<NarrowFactor> as_narrow(const StridedFormula& factor) {
+// Of a load, or of what `multiply_bytes` makes of one.
+std::optional<DType> narrow_type_of(const StridedFormula& factor) {
   if (factor.inputs.size() != 1 || !factor.inputs[0].is_plain()) return std::nullopt;
   const DType dtype = factor.inputs[0].dtype;
   if (dtype == DType::kBFloat16 && factor.expr.dtype() == DType::kFloat32 && factor.expr.is_load())
-    return NarrowFactor{dtype};
+    return dtype;
   if (!is_byte(dtype) || factor.expr.dtype() != DType::kInt32) return std::nullopt;
-  if (factor.expr.is_load()) return NarrowFactor{dtype};
+  if (factor.expr.is_load()) return dtype;
   if (factor.expr != flipped_byte(dtype)) return std::nullopt;
-  return NarrowFactor{dtype == DType::kInt8 ? DType::kUInt8 : DType::kInt8, true};
-}
-
-bool is_reused(const Task& task, const StridedFormula& factor) {
-  return task.size(task.all_axes() & ~factor.axes) >= task.costs().narrow_factor_uses;
+  return dtype == DType::kInt8 ? DType::kUInt8 : DType::kInt8;
 }
 
 bool lies_in_words(const Task& task, const Source& source, int axis) {
@@ -68,7 +58,7 @@ Source sampled(Task& task, Source source, int axis, int64_t first, int64_t step)
   return source;
 }
 
-StridedFormula words_of(Task& task, const Source& source, NarrowFactor narrow, Dot dot, int axis) {
+StridedFormula words_of(Task& task, const Source& source, DType narrow, Dot dot, int axis) {
   StridedFormula words;
   Expr& expr = words.expr;
   if (lies_in_words(task, source, axis)) {
@@ -86,7 +76,7 @@ StridedFormula words_of(Task& task, const Source& source, NarrowFactor narrow, D
                  expr.apply(Pointwise::kShiftLeft, DType::kInt32, element, place));
     }
   }
-  if (narrow.is_flipped) {
+  if (narrow != source.dtype) {
     const int word = expr.root();
     expr.apply(Pointwise::kXor, DType::kInt32, word, expr.integer(0x80808080, DType::kInt32));
   }
@@ -106,14 +96,21 @@ void add_late(Task& task, int axis, int64_t index) {
 
 }  // namespace
 
+std::optional<Dot> narrow_types(const Task& task) {
+  if (task.dot || !task.is_sum_of_products() || task.line || task.scatters()) return std::nullopt;
+  const std::optional<DType> left = narrow_type_of(task.factors[0]);
+  const std::optional<DType> right = narrow_type_of(task.factors[1]);
+  return left && right ? std::optional(Dot{*left, *right}) : std::nullopt;
+}
+
+bool is_reused(const Task& task, const StridedFormula& factor) {
+  return task.size(task.all_axes() & ~factor.axes) >= task.costs().narrow_factor_uses;
+}
+
 std::optional<Task> in_words(const Task& task) {
-  if (task.dot || !task.is_sum_of_products() || task.line || task.scatters() ||
-      !task.target->generates_code())
-    return std::nullopt;
-  const std::array narrow = {as_narrow(task.factors[0]), as_narrow(task.factors[1])};
-  const auto& [left, right] = narrow;
-  if (!left || !right) return std::nullopt;
-  const Dot dot = {left->dtype, right->dtype};
+  const std::optional<Dot> types = narrow_types(task);
+  if (!types || !task.target->generates_code()) return std::nullopt;
+  const Dot dot = *types;
   // Words come apart faster than single elements widen, but a reused factor is widened only once.
   const bool is_widened_once = is_reused(task, task.factors[0]) && is_reused(task, task.factors[1]);
   if ((!is_byte(dot.left) && !dot.is_instruction_of(*task.target) && is_widened_once) ||
@@ -126,8 +123,8 @@ std::optional<Task> in_words(const Task& task) {
   const int64_t count = task.extents[axis] / dot.terms();
   for (int64_t index = count * dot.terms(); index < task.extents[axis]; ++index)
     add_late(words, axis, index);
-  words.factors = {words_of(words, task.factors[0].inputs[0], *left, dot, axis),
-                   words_of(words, task.factors[1].inputs[0], *right, dot, axis)};
+  words.factors = {words_of(words, task.factors[0].inputs[0], dot.left, dot, axis),
+                   words_of(words, task.factors[1].inputs[0], dot.right, dot, axis)};
   words.extents[axis] = count;
   if (!words.exact_extents.empty()) words.exact_extents[axis] = count;
   words.dot = dot;

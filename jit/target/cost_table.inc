@@ -42,6 +42,10 @@ COST(straggler_tasks,                 0.12,     0.12,     0.12)
 COST(onednn_call_cycles,              8000,     8000,     8000)
 // It packs the operands again in each call.
 COST(onednn_element_cycles,           0.5,      0.5,      0.5)
+// Products of 4-byte words on AMX, whose peak is 256. Not measured.
+COST(tile_words_per_cycle,            100,      100,      100)
+// For each byte that is copied or packed on the way there.
+COST(tile_byte_cycles,                0.1,      0.1,      0.1)
 
 // A kernel's instructions.
 COST(issue_width,                     4,        4,        4)

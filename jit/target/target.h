@@ -25,6 +25,7 @@ struct VectorUnit {
 // All that planning and code generation know of the machine. It need not be this one.
 struct Target {
   std::string name;
+  bool is_host = false;
   Maker maker = Maker::kIntel;
 
   Isa isa = Isa::kPortable;
@@ -43,6 +44,11 @@ struct Target {
   bool generates_code() const { return isa != Isa::kPortable && backend != Backend::kPortable; }
   // Whether generated code takes the dot-product instruction for words of this narrow type.
   bool generates_dots_of(DType dtype) const;
+  // Whether matrices of this narrow type are oneDNN's to multiply, where they repay its calls.
+  bool leaves_to_onednn(DType dtype) const;
+  bool multiplies_words_of(DType dtype) const {
+    return generates_dots_of(dtype) || leaves_to_onednn(dtype);
+  }
   VectorUnit generated_unit() const {
     const bool is_wide = isa == Isa::kAvx512;
     return {true, is_wide ? 64 : 32, is_wide ? 32 : 16, costs.vector_operations_per_cycle};
@@ -63,7 +69,7 @@ struct Target {
 // This machine, within the EINJIT_* variables, for a call that may use `threads`.
 Target host_target(int threads);
 
-// "zen3", "icelake" or "server64". Throws ValueError for another name.
+// "zen3", "icelake", "sapphirerapids" or "server64". Throws ValueError for another name.
 Target named_target(std::string_view name);
 
 }  // namespace einjit::jit

@@ -1,8 +1,11 @@
 """Products of bytes and of bfloat16, and weights that are unpacked on their way into one."""
 
 import os
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from einjit import _core
 
 BYTES = ("int8", "uint8")
 GENERATES = _core.configuration()["isa"] != "portable"
+NARROW_KERNEL = re.compile("words of|matmul")
 
 
 def product_in(dtype):
@@ -83,7 +87,7 @@ def test_back_ends(variable):
 
 @pytest.mark.parametrize("left", BYTES)
 @pytest.mark.parametrize("right", BYTES)
-@pytest.mark.parametrize(("rows", "depth"), [(1, 33_000), (12, 33_001), (9, 140_000)])
+@pytest.mark.parametrize(("rows", "depth"), [(1, 33_000), (35, 16_001), (12, 33_001), (9, 140_000)])
 def test_extremes_never_saturate_and_long_sums_wrap(left, right, rows, depth):
     def extremes(dtype, count):
         ends = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
@@ -108,7 +112,7 @@ def test_zero_points_scales_and_an_activation_follow_the_sums(rows, dtype):
     jitted = einjit.jit(layer)
     assert_array_equal(jitted(*arrays), layer(*arrays), strict=True)
     if GENERATES and rows > 1:
-        (kernel,) = (each for each in kernels_of(jitted, *arrays) if "words of" in each)
+        (kernel,) = (each for each in kernels_of(jitted, *arrays) if NARROW_KERNEL.search(each))
         assert "epilogue" in kernel
 
 
@@ -120,7 +124,7 @@ def test_quantised_activations_are_held_as_bytes():
     rng = np.random.default_rng(0)
     x, w = rng.integers(-1, 2, (64, 4)).astype("float32"), random_values(rng, (64, 300), "int8")
     assert_array_equal(einjit.jit(layer)(x, w), layer(x, w), strict=True)
-    assert not GENERATES or "words of" in kernels_of(einjit.jit(layer), x, w)[-1]
+    assert not GENERATES or NARROW_KERNEL.search(kernels_of(einjit.jit(layer), x, w)[-1])
 
 
 def test_rows_that_change_from_call_to_call():
@@ -129,6 +133,25 @@ def test_rows_that_change_from_call_to_call():
     for rows, depth in [*((rows, 131) for rows in range(2, 60, 5)), (9, 64), (9, 65), (11, 99)]:
         x = random_values(rng, (rows, depth), "int8")
         assert_array_equal(product(x, w[:depth]), exact(x, w[:depth]))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
+def test_large_products_run_in_onednn_just_where_there_is_amx_and_repeat_their_bits(dtype):
+    pytest.importorskip("ml_dtypes")
+    rng = np.random.default_rng(0)
+    x, w = (rng.uniform(-128, 127, (rows, 330)).astype(dtype) for rows in (70, 150))
+    product = product_in("int32" if dtype == "int8" else "float32")
+    config = _core.configuration()
+    has_amx = "amx_bf16" in Path("/proc/cpuinfo").read_text() and config["isa"] == "avx512"
+    may_use = config["onednn"].startswith("3.") and config["backend"] in ("auto", "onednn")
+    backends = {step.backend for step in einjit.explain(product, x, w.T).steps}
+    assert ("onednn" in backends) == (has_amx and may_use) or config["backend"] == "onednn"
+
+    first, expected = product(x, w.T), x.astype("float64") @ w.T.astype("float64")
+    assert_allclose(first, expected, atol=1e-6 * abs(expected).max())
+    with ThreadPoolExecutor(3) as pool:
+        for again in pool.map(lambda _: product(x.copy(), w.T), range(6)):
+            assert_array_equal(again, first)
 
 
 def in_groups(packed):

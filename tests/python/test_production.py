@@ -23,6 +23,11 @@ def product_is_right(n=300, dtype="float32", **options):
     total = einjit.einsum("ij,jk->ik", a, a, **options).sum(dtype="float64")
     return total == (a.sum(0, dtype="float64") * a.sum(1, dtype="float64")).sum()
 
+def bytes_are_right(n=128):
+    a = (np.arange(n * n).reshape(n, n) % 251).astype("int8")
+    total = einjit.einsum("ij,jk->ik", a, a, dtype="int32").sum(dtype="int64")
+    return total == (a.sum(0, dtype="int64") * a.sum(1, dtype="int64")).sum()
+
 def workers():
     tasks = [f"/proc/self/task/{task}" for task in os.listdir("/proc/self/task")]
     return [task for task in tasks if open(task + "/comm").read() == "einjit\\n"]
@@ -129,6 +134,7 @@ KEEP_BUSY = """
         def keep_busy(first):
             for call in range(10**9):
                 product_is_right(first + call % 50)
+                bytes_are_right(first + call % 50)
                 if call % 5 == 0:
                     einjit.cache_clear()
         for first in (10, 200):
@@ -143,7 +149,7 @@ def test_a_child_forked_mid_call_works_and_uses_threads(backend):
         for _ in range(6):
             if (child := os.fork()) == 0:
                 signal.alarm(60)
-                os._exit(0 if product_is_right(400) and soon(workers) else 1)
+                os._exit(0 if product_is_right(400) and bytes_are_right() and soon(workers) else 1)
             assert os.waitpid(child, 0)[1] == 0
     """
     run(KEEP_BUSY + code, EINJIT_NUM_THREADS=2, EINJIT_BACKEND=backend)
@@ -232,14 +238,14 @@ def test_no_mapping_is_writable_and_executable():
 def test_refused_executable_memory_costs_one_warning(backend, warm):
     code = f"""
         import ctypes
-        assert not {warm} or product_is_right(20)
+        assert not {warm} or (product_is_right(20) and bytes_are_right())
         PR_SET_MDWE = 65
         if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_ulong, (1, 0, 0, 0))) != 0:
             print("this kernel cannot refuse executable memory")
             sys.exit(77)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            assert all(product_is_right(n) for n in (7, 90, 300))
+            assert all(product_is_right(n) and bytes_are_right(n) for n in (7, 90, 300))
         assert ["portable" in str(warning.message) for warning in caught] == [True], caught
         plan = einjit.explain("ij,jk->ik", (300, 300), (300, 300))
         assert {{step.backend for step in plan.steps}} == {{"portable"}}

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "jit/compile.h"
-#include "ops/transform.h"
+#include "tests/cpp/passes/frozen_form.h"
 #include "tests/cpp/passes/random_graph.h"
 #include "tests/cpp/trials.h"
 
@@ -12,31 +12,10 @@ namespace {
 
 using enum Pointwise;
 
-// `open` inputs are frozen for any first extent.
-FrozenGraph frozen_form(const GraphBuilder& example, const std::vector<int>& frozen,
-                        const std::vector<int>& open = {}, const char* target = "zen3") {
-  std::vector<ValueInfo> inputs;
-  for (const Tensor& array : example.arrays) inputs.push_back({array.dtype, array.shape});
-  for (const int input : open) inputs[input].shape[0] = kUnknown;
-  return freeze(example.graph, inputs, frozen, named_target(target));
-}
-
 std::vector<View> views_of(const std::vector<Tensor>& tensors) {
   std::vector<View> views(tensors.size());
   std::ranges::transform(tensors, views.begin(), &Tensor::view);
   return views;
-}
-
-std::vector<Tensor> arguments_of(const FrozenGraph& form, const GraphBuilder& example) {
-  std::vector<Tensor> arguments;
-  for (const int input : form.kept) arguments.push_back(example.arrays[input]);
-  for (const Recipe& recipe : form.recipes) {
-    verify(recipe.graph);
-    std::vector<View> sources;
-    for (const int input : recipe.inputs) sources.push_back(example.arrays[input].view());
-    arguments.push_back(interpret(recipe.graph, sources)[0]);
-  }
-  return arguments;
 }
 
 void expect_same_results(const FrozenGraph& form, const GraphBuilder& example) {
