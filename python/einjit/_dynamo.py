@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from einjit import _core
 from einjit._subgraph import Subgraph
 from einjit._tensordot import tensordot, transpose
 from einjit._torch import programs
 from einjit._torch.entry import from_array, run_graph
+from einjit._torch_private import (
+    allow_in_graph,
+    assume_constant_result,
+    guard_scalar,
+    substitute_in_graph,
+    trace_in_place_of,
+)
 from einjit._trace import Jitted, tree
 from einjit._trace.traced import assemble
 
@@ -129,10 +135,10 @@ def _call_jitted(self: Jitted, /, *args: Any, **keywords: Any) -> Any:
 
 
 def register() -> None:
-    torch._dynamo.allow_in_graph([_einsum, _tensordot, transpose, _run, _locate])
-    torch._dynamo.substitute_in_graph(_core.einsum, skip_signature_check=True)(_call_einsum)
-    tensordot._torchdynamo_inline = _call_tensordot  # type: ignore[attr-defined]
+    allow_in_graph([_einsum, _tensordot, transpose, _run, _locate])
+    substitute_in_graph(_core.einsum, skip_signature_check=True)(_call_einsum)
+    trace_in_place_of(tensordot, _call_tensordot)
     for function in (_text_of, _publish_trace):  # These run once, during the compilation.
-        torch._dynamo.assume_constant_result(function)
-    Subgraph.__call__._torchdynamo_inline = _call_subgraph  # type: ignore[attr-defined]
-    Jitted.__call__._torchdynamo_inline = _call_jitted  # type: ignore[attr-defined]
+        assume_constant_result(function)
+    trace_in_place_of(Subgraph.__call__, _call_subgraph)
+    trace_in_place_of(Jitted.__call__, _call_jitted)

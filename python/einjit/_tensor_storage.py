@@ -6,12 +6,12 @@ Sharding and offloading do that with `untyped_storage().resize_`, and the tensor
 import sys
 from typing import Any
 
-from einjit import _core
+from einjit import _core, _torch_private
 
 
 def checked_capsule(tensor: Any, name: str) -> object:
     """The DLPack capsule of a dense tensor. An error calls the tensor `name`."""
-    capsule = sys.modules["torch"]._C._to_dlpack(tensor)
+    capsule = _torch_private.to_dlpack(tensor)
     size = tensor.untyped_storage().nbytes()
     if tensor.is_cpu and not _core.fits_storage(capsule, tensor.storage_offset(), size):
         raise RuntimeError(
@@ -28,7 +28,9 @@ def check(value: Any, name: str = "a tensor") -> None:
         issubclass(type(value), getattr(torch, "Tensor", ()))
         and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
         and value.is_cpu
-        and torch._C._has_storage(value)
-        and not (value.is_nested or value._is_zerotensor() or torch._is_functional_tensor(value))
+        and _torch_private.has_storage(value)
+        and not value.is_nested
+        and not _torch_private.is_zerotensor(value)
+        and not _torch_private.is_functional_tensor(value)
     ):
         checked_capsule(value, name)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import fx
-from torch._dynamo.backends.common import aot_autograd
 
 from einjit._backend import freezing
 from einjit._backend.foreach import unroll_foreach
@@ -12,6 +11,7 @@ from einjit._backend.options import Options, read_options
 from einjit._backend.partition import CompiledGraph, compile_graph
 from einjit._backend.seeds import seed_random_operators
 from einjit._backend.training import split_passes
+from einjit._torch_private import aot_autograd
 
 Compiler = Callable[[fx.GraphModule, Options], CompiledGraph]
 

@@ -6,16 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import detect_fake_mode
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from einjit._backend.table import DECOMPOSITIONS, LOWERINGS
 from einjit._backend.values import Emitter, Unsupported, Value
 from einjit._torch.programs import DTYPES
+from einjit._torch_private import (
+    GuardOnDataDependentSymNode,
+    OpOverload,
+    TorchDispatchMode,
+    decomposition_table,
+    detect_fake_mode,
+    disable_current_modes,
+    enable_python_dispatcher,
+    schema_of,
+    tree_leaves,
+    tree_map_only,
+)
 
 _DTYPES = frozenset(DTYPES.values())
 # A decomposition of these would read data, or draw numbers that no seed governs.
@@ -95,7 +101,7 @@ def _described(result: Any, example: Any) -> Any:
 def _decomposition_of(operator: Any) -> Callable[..., Any] | None:
     if operator in DECOMPOSITIONS:
         return DECOMPOSITIONS[operator]
-    if not isinstance(operator, torch._ops.OpOverload) or operator._schema.is_mutable:
+    if not isinstance(operator, OpOverload) or schema_of(operator).is_mutable:
         return None
     if not _OPAQUE_TAGS.isdisjoint(operator.tags):
         return None
@@ -155,6 +161,6 @@ class _Expansion(TorchDispatchMode):
             return self._values[id(tensor)]
         if (constant := getattr(tensor, "constant", None)) is None:
             raise Unsupported("its decomposition reads a tensor from elsewhere")
-        with torch.utils._python_dispatch._disable_current_modes():
+        with disable_current_modes():
             elements = constant.tolist()
         return self._g.constant(elements, tensor.dtype).described_by(tensor)

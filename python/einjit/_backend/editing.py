@@ -7,11 +7,15 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import detect_fake_mode
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from einjit._backend.table import aten
+from einjit._torch_private import (
+    OpOverload,
+    detect_fake_mode,
+    enable_python_dispatcher,
+    optimization_hint,
+    schema_of,
+)
 
 
 def name_of(node: fx.Node) -> Any:
@@ -53,7 +57,7 @@ def items_of(node: fx.Node) -> dict[int, fx.Node]:
 
 
 def writes_argument(node: fx.Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    return isinstance(node.target, OpOverload) and schema_of(node.target).is_mutable
 
 
 def sources_among(user: fx.Node, among: Container[fx.Node]) -> set[fx.Node]:

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 import torch
 from torch import fx
-from torch._dynamo.eval_frame import OptimizedModule, innermost_backend
 from torch.utils.dlpack import to_dlpack
 
 from einjit import _arguments, _core
@@ -19,6 +18,12 @@ from einjit._backend.model_plan import ModelPlan, Pass
 from einjit._backend.options import Options, read_options
 from einjit._backend.part import Part
 from einjit._backend.partition import CompiledGraph, compile_graph
+from einjit._torch_private import (
+    compiling_backward_at_once,
+    innermost_backend,
+    schema_of,
+    unwrap_compiled,
+)
 
 
 class _Reached(Exception):
@@ -35,12 +40,7 @@ def _call(model: Any, args: Any, keywords: Any) -> Any:
 
 def _uncompiled(model: Any) -> tuple[Any, Options]:
     """The model itself, and the options with which it was compiled for einjit, if it was."""
-    if isinstance(model, OptimizedModule):
-        inner, wrapper = model._orig_mod, model.forward
-    elif isinstance(model, torch.nn.Module):
-        inner, wrapper = model, model._compiled_call_impl
-    else:
-        inner, wrapper = model._torchdynamo_orig_callable, model
+    inner, wrapper = unwrap_compiled(model)
     context = wrapper and inspect.getclosurevars(wrapper).nonlocals.get("self")
     chosen = innermost_backend(getattr(context, "callback", None) or backend)
     if getattr(chosen, "compiler_fn", None) is not backend:
@@ -67,7 +67,7 @@ def _capture(
         dynamic=False,
     )
     try:
-        with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
+        with compiling_backward_at_once():
             capture(model, tuple(args), keywords)
     except _Reached as reached:
         return graphs, reached.args
@@ -106,7 +106,7 @@ class _Rehearsal(fx.Interpreter):
 
 
 def _is_written(node: fx.Node) -> bool:
-    schemas = (getattr(user.target, "_schema", None) for user in node.users)
+    schemas = (schema_of(user.target) for user in node.users)
     return any(schema is not None and schema.is_mutable for schema in schemas)
 
 

@@ -15,6 +15,7 @@ from einjit._backend.editing import (
     writes_argument,
 )
 from einjit._backend.table import aten
+from einjit._torch_private import OpOverload, jit_resolve_packet, schema_of
 
 _PREFIX = "aten::_foreach_"
 _OTHER_NAMES = {"norm": "linalg_vector_norm", "maximum": "clamp_min", "minimum": "clamp_max"}
@@ -28,7 +29,7 @@ def unroll_foreach(graph: fx.Graph) -> None:
 
 def _is_foreach(node: fx.Node) -> bool:
     return (
-        isinstance(node.target, torch._ops.OpOverload)
+        isinstance(node.target, OpOverload)
         and node.target.name().startswith(_PREFIX)
         and not writes_argument(node)
         and all(user.target is operator.getitem for user in node.users)
@@ -44,13 +45,13 @@ def _arguments(node: fx.Node, place: int) -> tuple[list[Any], dict[str, Any]]:
 
 def _single_form(node: fx.Node) -> Any:
     """The operator that does the same for one tensor, if there is one."""
-    name = node.target._schema.name.removeprefix(_PREFIX)
+    name = schema_of(node.target).name.removeprefix(_PREFIX)
     name = _OTHER_NAMES.get(name, name)
     args, keywords = example_of(_arguments(node, 0))
     if not hasattr(aten, name) or isinstance(keywords.get("value"), torch.Tensor):
         return None
     try:
-        overload = torch._C._jit_resolve_packet(f"aten::{name}", *args, **keywords)
+        overload = jit_resolve_packet(f"aten::{name}", *args, **keywords)
     except RuntimeError:
         return None
     return getattr(getattr(aten, name), overload)

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dynamo.source import ChainedSource, UnspecializedParamBufferSource
 
 from einjit import _core
+from einjit._torch_private import ChainedSource, UnspecializedParamBufferSource, source_of
 
 # Runs a graph of one output.
 Runner = Callable[..., tuple[Any, ...]]
@@ -33,7 +33,7 @@ def module_state(captured: fx.GraphModule, examples: Sequence[Any]) -> set[int]:
 
 def _is_member(node: fx.Node) -> bool:
     """Other tensors with a static address, such as a decoder's cache, do change."""
-    source = getattr(node, "_dynamo_source", None)
+    source = source_of(node)
     return isinstance(source, ChainedSource) and isinstance(
         source.base, UnspecializedParamBufferSource
     )

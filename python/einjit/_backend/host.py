@@ -8,10 +8,9 @@ from typing import Any
 import sympy
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
-from torch.utils._sympy.printers import PythonPrinter
 
 from einjit._backend.values import SYMBOLIC, Unsupported
+from einjit._torch_private import SYMPY_INTERP, PythonPrinter, has_symbolic_layout
 
 
 def _no_part() -> tuple[()]:
@@ -81,7 +80,7 @@ class HostGraph:
         elif isinstance(example, tuple | list):
             for place, item in enumerate(example):
                 self.note_numbers(item, reading(operator.getitem, place))
-        elif isinstance(example, torch.Tensor) and example._has_symbolic_sizes_strides:
+        elif isinstance(example, torch.Tensor) and has_symbolic_layout(example):
             for dim, extent in enumerate(example.shape):
                 self.note_numbers(extent, reading(torch.Tensor.size, dim))
             if example.layout == torch.strided:

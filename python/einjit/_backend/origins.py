@@ -3,8 +3,9 @@
 import inspect
 import re
 
-import torch
 from torch import fx
+
+from einjit._torch_private import OpOverload
 
 _KEY = re.compile(r"""\._modules\[['"](.*?)['"]\]|\[['"]?(\w+)['"]?\]""")
 _ROOT = re.compile(r"""^[LG]\[['"]\w+['"]\](\[0\])?\.?""")
@@ -12,7 +13,7 @@ _ROOT = re.compile(r"""^[LG]\[['"]\w+['"]\](\[0\])?\.?""")
 
 def operator_of(node: fx.Node) -> str:
     """A call with effects or writes is wrapped in one that takes its operator as an argument."""
-    wrapped = (x for x in node.args if isinstance(x, torch._ops.OpOverload))
+    wrapped = (x for x in node.args if isinstance(x, OpOverload))
     operator = next(wrapped, node.target)
     return operator.__name__ if inspect.isfunction(operator) else str(operator)
 

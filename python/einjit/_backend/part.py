@@ -18,6 +18,7 @@ from einjit._backend.requirements import raise_if_requirement
 from einjit._backend.values import Emitter, Value
 from einjit._subgraph import Subgraph
 from einjit._torch.programs import DTYPES
+from einjit._torch_private import is_in_forward_mode
 
 
 class NeedsLaterPart(Exception):
@@ -72,7 +73,7 @@ class Part:
         )
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
-        if forward_ad._current_level >= 0:
+        if is_in_forward_mode():
             _refuse_tangents(arguments)
         try:
             return self.function.run(self.operands(arguments), torch.get_num_threads())

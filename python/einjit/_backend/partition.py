@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from einjit._backend import freezing, origins
 from einjit._backend.calls import OnAnotherDevice, check_operator, check_tensor, lower_call
@@ -20,6 +19,13 @@ from einjit._backend.options import Options
 from einjit._backend.part import NeedsLaterPart, Part, PartBuilder
 from einjit._backend.table import aten
 from einjit._backend.values import SYMBOLIC, Unsupported
+from einjit._torch_private import (
+    OperatorBase,
+    is_zerotensor,
+    schema_of,
+    statically_known_true,
+    sym_eq,
+)
 
 _SIZE_QUERIES = (aten.sym_size, aten.sym_stride, aten.sym_numel, aten.sym_storage_offset)
 # They compute nothing, so running them in PyTorch is no falling back.
@@ -60,7 +66,7 @@ def compile_graph(module: fx.GraphModule, options: Options) -> CompiledGraph:
 
 def _is_number(node: fx.Node) -> bool:
     """Whether it is arithmetic on sizes and other numbers, which has no effect."""
-    is_operator = isinstance(node.target, torch._ops.OperatorBase)
+    is_operator = isinstance(node.target, OperatorBase)
     return isinstance(node.meta.get("val"), (*SYMBOLIC, int, float)) and (
         name_of(node) in _SIZE_QUERIES or not is_operator
     )
@@ -74,7 +80,7 @@ def _used_results(node: fx.Node) -> Container[int]:
 
 def _with_flags_applied(x: torch.Tensor) -> torch.Tensor:
     """PyTorch keeps some signs and zeros as flags, and not in the tensor's memory."""
-    return x.clone() if x.is_conj() or x.is_neg() or x._is_zerotensor() else x
+    return x.clone() if x.is_conj() or x.is_neg() or is_zerotensor(x) else x
 
 
 class _Partition:
@@ -227,7 +233,7 @@ class _Partition:
         self._host.note_numbers(node.meta.get("val"), lambda: host_node)
 
     def _run_on_host(self, node: fx.Node) -> None:
-        schema = getattr(node.target, "_schema", None)
+        schema = schema_of(node.target)
         writes = schema is not None and schema.is_mutable
         if writes:
             self._host.wait_for_part()

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from einjit._backend.calls import check_operator
 from einjit._backend.editing import (
@@ -20,6 +19,7 @@ from einjit._backend.editing import (
 from einjit._backend.lowerings.random import seeded
 from einjit._backend.table import aten
 from einjit._backend.values import SYMBOLIC, Unsupported
+from einjit._torch_private import optimization_hint, schema_of
 
 _COPIES = (aten._to_copy, aten.clone, aten.masked_fill, aten.tril, aten.triu, aten.where)
 _FILLS = (aten.empty, aten.zeros, aten.ones, aten.full, aten.scalar_tensor, aten.arange)
@@ -51,7 +51,7 @@ def _is_pointwise(node: fx.Node) -> bool:
     if torch.Tag.nondeterministic_seeded in tags or not _is_tensor(node):
         return False
     is_aten = getattr(node.target, "namespace", None) == "aten"
-    if is_aten and node.target._schema.is_mutable:
+    if is_aten and schema_of(node.target).is_mutable:
         return False
     return (
         node.target is seeded

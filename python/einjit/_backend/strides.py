@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import optimization_hint, statically_known_true
+
+from einjit._torch_private import optimization_hint, statically_known_true
 
 
 def axis_order(example: torch.Tensor) -> list[int]:

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from einjit._torch_private import OpOverload, schema_of
+
 aten = torch.ops.aten
 prims = torch.ops.prims
 
@@ -18,10 +20,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _overloads(operator: Any) -> list[Any]:
-    if isinstance(operator, torch._ops.OpOverload):
+    if isinstance(operator, OpOverload):
         return [operator]
     overloads = (getattr(operator, name) for name in operator.overloads())
-    return [overload for overload in overloads if not overload._schema.is_mutable]
+    return [overload for overload in overloads if not schema_of(overload).is_mutable]
 
 
 def _entering(table: dict[Any, Any], operators: Any) -> Callable[[_Function], _Function]:
@@ -49,4 +51,4 @@ def named(name: str) -> list[Any]:
         if hasattr(space, name)
         for x in _overloads(getattr(space, name))
     ]
-    return [x for x in overloads if "Tensor" in str(x._schema.returns[0].type)]
+    return [x for x in overloads if "Tensor" in str(schema_of(x).returns[0].type)]

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._functorch.partitioners import default_partition
 
 from einjit._backend.cuts import mark_cuts
 from einjit._backend.editing import Editor, items_of, replace
@@ -13,6 +12,7 @@ from einjit._backend.lowerings.window_gradients import max_pool_backward
 from einjit._backend.recomputation import recompute_cheap_values
 from einjit._backend.seeds import seed_random_operators
 from einjit._backend.table import aten
+from einjit._torch_private import default_partition
 
 
 def split_passes(joint: fx.GraphModule, *args: Any, **keywords: Any) -> tuple[fx.GraphModule, ...]:

@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
-from torch.utils._sympy.functions import FloorDiv
 
 from einjit import _core, ops
 from einjit._torch.programs import DTYPES, name_of
+from einjit._torch_private import FloorDiv, free_unbacked_symbols, statically_known_true
 
 # Comparing a SymInt adds a guard, and `int` of one ties the compiled code to that size.
 Extent: TypeAlias = "int | torch.SymInt | Value"

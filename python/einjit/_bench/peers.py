@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from einjit import _torch_private
+
 from .problem import Problem
 from .timing import Call
 
@@ -96,7 +98,7 @@ def _torch(problem: Problem, path: Path) -> Call:
     tensors = [torch.from_numpy(operand) for operand in problem.operands()]
     flat_path = list(itertools.chain(*path)) if len(tensors) > 2 else None
     # What torch.einsum calls once it has searched for a path, which it does on every call.
-    return functools.partial(torch._VF.einsum, problem.equation, tensors, path=flat_path)
+    return functools.partial(_torch_private.VF.einsum, problem.equation, tensors, path=flat_path)
 
 
 def _jax(problem: Problem, path: Path) -> Call:

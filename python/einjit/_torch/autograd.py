@@ -3,12 +3,23 @@
 from typing import Any
 
 import torch
-from torch._C import _functorch
-from torch.autograd import forward_ad
 
 from einjit._torch import modes, programs
 from einjit._torch.capsules import PLAIN_TYPES, export, export_ordinary
 from einjit._torch.programs import Program, Tensors
+from einjit._torch_private import (
+    TransformType,
+    add_batch_dim,
+    are_functorch_transforms_active,
+    is_functorch_wrapped_tensor,
+    is_in_forward_mode,
+    is_legacy_batchedtensor,
+    peek_interpreter_stack,
+    remove_batch_dim,
+    unwrap_if_dead,
+    vmapmode_decrement_nesting,
+    vmapmode_increment_nesting,
+)
 
 # A smaller conjugated view is copied, which spares compiling another plan.
 _COPIED_BYTES = 64 << 10
@@ -63,7 +74,7 @@ def _remember(ctx: Any, program: Program, tensors: Tensors, results: Tensors) ->
 def _memory_order(x: torch.Tensor) -> tuple[int, ...]:
     """The axes from outermost to innermost. A gradient in its input's order needs no copy later."""
     axes = range(x.ndim)
-    if type(x) not in PLAIN_TYPES or _functorch.is_functorch_wrapped_tensor(x) or x.is_contiguous():
+    if type(x) not in PLAIN_TYPES or is_functorch_wrapped_tensor(x) or x.is_contiguous():
         return tuple(axes)
     strides = x.stride()
     return tuple(axes if 0 in strides else sorted(axes, key=lambda axis: -strides[axis]))
@@ -168,17 +179,17 @@ def _map(program: Program, tensors: Tensors, dims: Any, size: int) -> tuple[torc
 
 def _derive(program: Program, tensors: Tensors) -> Tensors:
     """Runs a derivative. `vectorize` and `is_grads_batched` seed it with old-style batches."""
-    if not any(map(_functorch.is_legacy_batchedtensor, tensors)):
+    if not any(map(is_legacy_batchedtensor, tensors)):
         return apply(program, tensors)
-    torch._C._vmapmode_increment_nesting()
-    level = torch._C._vmapmode_decrement_nesting()
-    dims = [0 if _functorch.is_legacy_batchedtensor(x) else None for x in tensors]
+    vmapmode_increment_nesting()
+    level = vmapmode_decrement_nesting()
+    dims = [0 if is_legacy_batchedtensor(x) else None for x in tensors]
     batches = [
-        x if n is None else torch._remove_batch_dim(x, level, 1, 0)
+        x if n is None else remove_batch_dim(x, level, 1, 0)
         for x, n in zip(tensors, dims, strict=True)
     ]
     results = _map(program, batches, dims, len(batches[dims.index(0)]))
-    return [torch._add_batch_dim(x, 0, level) for x in results]
+    return [add_batch_dim(x, 0, level) for x in results]
 
 
 # Function.apply spends microseconds in Python on cases that our callers have ruled out.
@@ -193,14 +204,14 @@ def apply(program: Program, tensors: Tensors) -> tuple[torch.Tensor, ...]:
         return tuple(_record_exported((program, capsules), *tensors))
     if capsules:
         return program.run(capsules)
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-        transform = _functorch.peek_interpreter_stack()
-        if transform is not None and transform.key() == _functorch.TransformType.Functionalize:
+    if are_functorch_transforms_active() or is_in_forward_mode():
+        transform = peek_interpreter_stack()
+        if transform is not None and transform.key() == TransformType.Functionalize:
             return tuple(torch.ops.einjit.run(tensors, program.text))  # It takes no Function.
         return tuple(_EinjitTransformed.apply(program, *tensors))
     if modes.is_recorded_above_autograd():
         return tuple(torch.ops.einjit.run(tensors, program.text))
-    tensors = tuple(map(_functorch.unwrap_if_dead, tensors))
+    tensors = tuple(map(unwrap_if_dead, tensors))
     if torch.is_grad_enabled():
         for x in tensors:
             if x.requires_grad:

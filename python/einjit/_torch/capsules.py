@@ -4,20 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
-from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from einjit._core import fits_storage
 from einjit._tensor_storage import checked_capsule
 from einjit._torch.modes import has_pre_dispatch_mode
+from einjit._torch_private import (
+    are_functorch_transforms_active,
+    is_in_forward_mode,
+    is_tracing,
+    is_zerotensor,
+    len_torch_dispatch_stack,
+)
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def export(x: torch.Tensor, place: int) -> object:
     """A capsule whose memory holds the values. PyTorch keeps some signs and zeros as flags."""
-    if not x._is_zerotensor():
+    if not is_zerotensor(x):
         capsule = checked_capsule(x, f"operand {place}")
         if not (x.is_conj() or x.is_neg()):
             return capsule
@@ -30,11 +35,11 @@ def export_ordinary(tensors: Sequence[Any], dtype: torch.dtype | None) -> tuple[
     There are none unless all are ordinary CPU tensors, of `dtype` if given, and no mode is on.
     """
     if (
-        forward_ad._current_level >= 0
-        or _are_functorch_transforms_active()
-        or _len_torch_dispatch_stack()
+        is_in_forward_mode()
+        or are_functorch_transforms_active()
+        or len_torch_dispatch_stack()
         or has_pre_dispatch_mode()
-        or _is_tracing()
+        or is_tracing()
     ):
         return [], False
     requires_grad, capsules = False, []

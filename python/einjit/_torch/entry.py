@@ -12,6 +12,7 @@ from einjit._torch import modes, programs
 from einjit._torch.autograd import apply
 from einjit._torch.capsules import export_ordinary
 from einjit._torch.views import view_of
+from einjit._torch_private import are_functorch_transforms_active
 
 _AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _dtype_name = functools.lru_cache(maxsize=64)(_arguments.dtype_name)
@@ -40,7 +41,7 @@ def _check_dense(tensor: torch.Tensor, place: int) -> None:
 
 def _may_be_saved(operands: Sequence[Any]) -> bool:
     """Whether autograd may keep them for `backward`. A batched tensor hides whether it will."""
-    return torch._C._are_functorch_transforms_active() or (
+    return are_functorch_transforms_active() or (
         torch.is_grad_enabled()
         and any(isinstance(x, torch.Tensor) and x.requires_grad for x in operands)
     )
@@ -67,7 +68,7 @@ def run_graph(
     if not program.shape_inputs:
         return apply(program, tensors)
     # A recorded graph must read a tensor anew on each run. torch.func cannot wait for that.
-    is_fixed = has_data and (torch._C._are_functorch_transforms_active() or not modes.is_recorded())
+    is_fixed = has_data and (are_functorch_transforms_active() or not modes.is_recorded())
     known = {
         n: x if isinstance(x, torch.Tensor) else _operands.as_array(x)
         for n, x in enumerate(args)

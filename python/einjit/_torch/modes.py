@@ -2,30 +2,30 @@
 
 import functools
 
-from torch._C import (
+from einjit._torch_private import (
     DispatchKey,
-    _dispatch_tls_is_dispatch_key_included,
-    _get_dispatch_mode,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-    _TorchDispatchModeKey,
+    TorchDispatchModeKey,
+    dispatch_tls_is_dispatch_key_included,
+    get_dispatch_mode,
+    is_tracing,
+    len_torch_dispatch_stack,
 )
 
 # The modes of `make_fx(pre_dispatch=True)` and `torch.export` are on a stack of their own.
 has_pre_dispatch_mode = functools.partial(
-    _dispatch_tls_is_dispatch_key_included, DispatchKey.PreDispatch
+    dispatch_tls_is_dispatch_key_included, DispatchKey.PreDispatch
 )
 
 
 def is_watched() -> bool:
-    return bool(_len_torch_dispatch_stack() or has_pre_dispatch_mode() or _is_tracing())
+    return bool(len_torch_dispatch_stack() or has_pre_dispatch_mode() or is_tracing())
 
 
 def is_recorded_above_autograd() -> bool:
-    return bool(_is_tracing() or has_pre_dispatch_mode())
+    return bool(is_tracing() or has_pre_dispatch_mode())
 
 
 def is_recorded() -> bool:
     """Whether the operators become a graph, which will run on other tensors."""
-    has_proxies = _get_dispatch_mode(_TorchDispatchModeKey.PROXY) is not None
+    has_proxies = get_dispatch_mode(TorchDispatchModeKey.PROXY) is not None
     return has_proxies or is_recorded_above_autograd()

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._C import _is_torch_function_mode_enabled
 from torch.compiler import is_dynamo_compiling
 
 from einjit._spelling import equation_of, operand_places
@@ -21,6 +20,7 @@ from einjit._torch.autograd import apply
 from einjit._torch.capsules import PLAIN_TYPES
 from einjit._torch.shortcut import try_einsum
 from einjit._torch.views import view_of
+from einjit._torch_private import is_torch_function_mode_enabled
 
 # Whatever the caller could `view` in PyTorch's result, it can in a contiguous one.
 _CONTIGUOUS = ("order", "C")
@@ -79,7 +79,7 @@ def _through_einjit(args: Sequence[Any]) -> torch.Tensor | None:
 def _einjit_einsum(args: Sequence[Any]) -> Any:
     # A compiler, a tracer or a mode should see PyTorch's own op. A function mode that passes the
     # call on comes back here, with itself turned off.
-    if len(args) > 1 and not (is_dynamo_compiling() or _is_torch_function_mode_enabled()):
+    if len(args) > 1 and not (is_dynamo_compiling() or is_torch_function_mode_enabled()):
         try:
             result = try_einsum(args[0], args[1:], _CONTIGUOUS) if type(args[0]) is str else None
             if result is None:

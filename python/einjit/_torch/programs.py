@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from einjit import _arguments, _core, _runtime, _tensor_storage, ops
+from einjit._torch_private import from_dlpack, has_symbolic_layout
 
 DTYPES = {name: getattr(torch, name) for name in _arguments.DTYPE_NAMES}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -36,7 +37,7 @@ def specs_of(tensors: Tensors) -> tuple[tuple[torch.dtype, Any], ...]:
     return tuple(
         [
             (x.dtype, x.shape)
-            if type(x) is torch.Tensor and not x._has_symbolic_sizes_strides
+            if type(x) is torch.Tensor and not has_symbolic_layout(x)
             else (x.dtype, tuple(n if type(n) is int else None for n in x.shape))
             for x in tensors
         ]
@@ -48,7 +49,7 @@ def _infos(specs: Sequence[tuple[torch.dtype, Any]]) -> list[_core.ValueInfo]:
 
 
 def _adopt(capsule: object) -> torch.Tensor:
-    tensor = torch._C._from_dlpack(capsule)
+    tensor = from_dlpack(capsule)
     return tensor.clone() if tensor.nbytes < _POOLED_BYTES else tensor
 
 

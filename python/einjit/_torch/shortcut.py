@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._C import (
-    _is_any_autocast_enabled,
-)
 
 from einjit._torch import programs, views
 from einjit._torch.autograd import record_einsum
 from einjit._torch.capsules import PLAIN_TYPES, export_ordinary
+from einjit._torch_private import is_any_autocast_enabled
 
 _INEXACT = frozenset(x for x in programs.DTYPES.values() if x.is_floating_point or x.is_complex)
 
@@ -21,7 +19,7 @@ def try_einsum(equation: str, tensors: Sequence[Any], *options: Any) -> torch.Te
     if type(first) not in PLAIN_TYPES or (dtype := first.dtype) not in _INEXACT:
         return None
     capsules, is_recorded = export_ordinary(tensors, dtype)
-    if not capsules or _is_any_autocast_enabled():
+    if not capsules or is_any_autocast_enabled():
         return None
     if len(tensors) == 1 and (view := views.view_of(equation, first)) is not None:
         return view

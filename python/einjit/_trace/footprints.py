@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from einjit import _torch_private
+
 # The space of real addresses. Any other value names a memory whose addresses start at 0.
 PROCESS = "process"
 
@@ -143,10 +145,9 @@ def of_array(array: Any) -> Footprint:
 
 def storage_of(tensor: Any) -> Hashable:
     """Equal for the views of one tensor."""
-    functorch = sys.modules["torch"]._C._functorch
-    while functorch.is_functorch_wrapped_tensor(tensor):
-        tensor = functorch.get_unwrapped(tensor)
-    return int(tensor.untyped_storage()._cdata)
+    while _torch_private.is_functorch_wrapped_tensor(tensor):
+        tensor = _torch_private.get_unwrapped(tensor)
+    return _torch_private.storage_identity(tensor)
 
 
 def have_separate_storages(tensors: Sequence[Any]) -> bool:

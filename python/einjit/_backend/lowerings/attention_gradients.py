@@ -5,12 +5,12 @@ import math
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import optimization_hint, statically_known_true
 
 from einjit._backend.lowerings.activations import without_tail
 from einjit._backend.lowerings.attention import in_groups, masked_scores
 from einjit._backend.table import aten, lowers
 from einjit._backend.values import Emitter, Unsupported, Value, opmath
+from einjit._torch_private import optimization_hint, statically_known_true
 
 _SCORES_OF_A_BLOCK = 1 << 18
 _FEWEST_QUERIES = 128

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
 
 from einjit._backend.table import aten, decomposes, lowers, named, prims
 from einjit._backend.values import Emitter, Unsupported, Value, check_fits
+from einjit._torch_private import decomposition_table
 
 
 def _filled(g: Emitter, fill: Any) -> Value:

@@ -9,6 +9,7 @@ import torch
 from einjit._backend.lowerings.pointwise import lower_as_mode, promoted
 from einjit._backend.table import aten, lowers, named, prims
 from einjit._backend.values import Emitter, Unsupported, Value
+from einjit._torch_private import disable_current_modes
 
 _SAME_NAMES = (
     *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "cbrt", "hypot"),
@@ -145,7 +146,7 @@ def imag(g: Emitter, x: Value) -> Value:
 
 def _eager_turns_minus_zero() -> bool:
     """Its angle is 0 in PyTorch 2.13, and pi in 2.16."""
-    with torch.utils._python_dispatch._disable_current_modes():
+    with disable_current_modes():
         return bool(torch.tensor(-0.0, device="cpu").angle())
 
 

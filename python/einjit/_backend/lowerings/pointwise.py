@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from einjit._backend.requirements import Requirement, required
 from einjit._backend.table import aten, lowers, named, prims
 from einjit._backend.values import Emitter, Unsupported, Value, check_fits, opmath
+from einjit._torch_private import statically_known_true
 
 _LIKE_SYMBOLIC = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
 

@@ -5,14 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from torch._prims_common import suggest_memory_format
-
 from einjit import ops
 from einjit._backend.lowerings.indexing import put, take
 from einjit._backend.lowerings.pointwise import is_exact
 from einjit._backend.lowerings.windows import per_axis
 from einjit._backend.table import aten, lowers
 from einjit._backend.values import Emitter, Unsupported, Value, is_known
+from einjit._torch_private import suggest_memory_format
 
 
 def _windows(x: Value, geometry: Sequence[list[int]], counts: Sequence[Any]) -> Value:

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from torch._inductor import inductor_prims
-
 from einjit._backend.lowerings.pointwise import promoted
 from einjit._backend.table import lowers
 from einjit._backend.values import Emitter, Value
+from einjit._torch_private import inductor_prims
 
 
 @lowers(inductor_prims.fma)

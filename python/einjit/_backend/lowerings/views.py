@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from einjit import ops
 from einjit._backend.lowerings.indexing import put, take
 from einjit._backend.strides import axis_order
 from einjit._backend.table import aten, lowers, prims
 from einjit._backend.values import Emitter, Unsupported, Value, is_known
+from einjit._torch_private import statically_known_true
 
 
 def _lowers_view(*operators: Any) -> Any:
