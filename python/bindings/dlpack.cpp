@@ -12,7 +12,9 @@ namespace {
 constexpr const char* kCapsuleName = "dltensor";
 constexpr int32_t kCpuDevice = 1;
 
-// The binary layouts of DLPack 1: a tensor, and its owners without and with a version.
+// The binary layouts of DLPack 1: a tensor, and its owners without and with a version. DLPack's own
+// header would be one more download in each build: `TensorExchange` needs its release 1.2, Debian
+// 12 has 0.6, and no build requirement of ours brings it.
 struct PlainTensor {
   void* data;
   int32_t device_type;
