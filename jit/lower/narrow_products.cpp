@@ -52,7 +52,8 @@ class ByteProduct {
     if ((left->offset && !is_reused(*right)) || (right->offset && !is_reused(*left))) return;
     const int larger = points_of(*left) > points_of(*right) ? 0 : 1;
     const bool suits_tiles = left->dtype == DType::kInt8 && target.leaves_to_onednn(left->dtype) &&
-                             is_reused(factors[larger]);
+                             is_reused(factors[larger]) &&
+                             volume(statement_.extents, folded_) <= kMostTileTerms;
     if (left->dtype == right->dtype && target.generates_dots_of(left->dtype) && !suits_tiles &&
         is_reused(factors[1 - larger]))
       flip(factors[larger]);

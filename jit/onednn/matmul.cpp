@@ -102,10 +102,11 @@ class MatmulKernel final : public Kernel {
         make(api_.primitive_desc_destroy, api_.matmul_primitive_desc_create, api_.engine,
              left.get(), right.get(), nullptr, output.get(), attributes.get());
     if (std::string failure = primitive.generate(api_, "product"); !failure.empty()) return failure;
-    // With vectors, it may multiply signed bytes as unsigned ones and want corrections beside the
-    // panels.
-    if (form_.panel_width > 0 && primitive.implementation(api_).find("amx") == std::string::npos)
-      return "oneDNN does not multiply so few rows on AMX";
+    // With vectors it makes signed bytes unsigned, corrects the sums in float32, and wants those
+    // corrections beside the panels.
+    const bool needs_tiles = form_.panel_width > 0 || types_[0] == DType::kInt8;
+    if (needs_tiles && primitive.implementation(api_).find("amx") == std::string::npos)
+      return "oneDNN does not run so small a product on AMX";
     scratch_bytes_ = std::max(scratch_bytes_, copies_bytes_ + primitive.scratch_bytes(api_));
     cached_bytes_ += kPrimitiveBytes;
     return "";

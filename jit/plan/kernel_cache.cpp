@@ -50,6 +50,7 @@ std::string key_of(const Nest& nest, const Tiling& tiling, const Target& target,
   append(tiling.vector_axis, tiling.vector_bytes, tiling.unroll, tiling.partial_sums,
          tiling.interleave, tiling.lookahead_entries, tiling.lookahead_lines, tiling.stream_output,
          try_onednn, target.isa, target.generates_code());
+  if (try_onednn) append(open_sizes_of(nest, tiling));  // They bound its scratch memory.
   return key;
 }
 
@@ -74,7 +75,7 @@ class OpenLibraryKernel final : public Kernel {
         own_(kernel_for(nest, tiling, target, false)) {
     const KernelPtr largest = from_library(open_sizes_of(nest, tiling));
     backend_ = largest->backend();
-    cached_bytes_ = own_->cached_bytes();
+    cached_bytes_ = own_->cached_bytes() + largest->cached_bytes();
     // At other sizes any operand may have to be made dense, and oneDNN may pack more at once.
     constexpr int64_t kPackingBytes = 1 << 20;
     scratch_bytes_ = std::max(own_->scratch_bytes(), largest->scratch_bytes()) + kPackingBytes;

@@ -135,7 +135,9 @@ CompiledStep step_of(const std::shared_ptr<SomeRunner>& runner) {
 
 CompiledStep compile_statement(const Task& task, const Schedule& schedule) {
   if (schedule.splits > 1) return step_of(std::make_shared<SplitRunner>(task, schedule));
-  return step_of(std::make_shared<TiledRunner>(Launch(task, schedule, 0)));
+  CompiledStep step = step_of(std::make_shared<TiledRunner>(Launch(task, schedule, 0)));
+  if (schedule.onednn && task.is_open()) step.bytes_per_size += step.cached_bytes;
+  return step;
 }
 
 }  // namespace einjit::jit

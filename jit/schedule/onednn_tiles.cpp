@@ -13,8 +13,6 @@
 namespace einjit::jit {
 namespace {
 
-// oneDNN adds all of a sum's terms in one accumulator, and some rows must fit the cache.
-constexpr double kMostTileTerms = 1 << 14;
 constexpr int64_t kBlockColumns = 4 * kTileSide;
 constexpr int64_t kBlockRows = 2 * kTileSide;
 
@@ -165,7 +163,8 @@ std::optional<Dot> tile_types(const Task& task) {
 
 std::optional<Schedule> schedule_onednn_tiles(const Task& task, const Resources& resources) {
   const std::optional<Dot> types = tile_types(task);
-  if (!types || task.size(task.folded) > kMostTileTerms || !is_reused(task, task.factors[0]) ||
+  const double terms = task.size(task.folded);
+  if (!types || terms <= kTileSide || terms > kMostTileTerms || !is_reused(task, task.factors[0]) ||
       !is_reused(task, task.factors[1]))
     return std::nullopt;
   std::optional<Schedule> best;

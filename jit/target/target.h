@@ -12,6 +12,8 @@
 namespace einjit::jit {
 
 inline constexpr int64_t kLineBytes = 64;
+// On AMX, oneDNN adds all of a sum's terms in one accumulator, and some rows must fit the cache.
+inline constexpr double kMostTileTerms = 1 << 14;
 
 // The vector unit that a back end's kernels use.
 struct VectorUnit {

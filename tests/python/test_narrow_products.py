@@ -98,6 +98,12 @@ def test_extremes_never_saturate_and_long_sums_wrap(left, right, rows, depth):
         assert_array_equal(product_in(dtype)(a, b), exact(a, b).astype(dtype), strict=True)
 
 
+@pytest.mark.parametrize("side", [16, 67])
+def test_odd_sums_beyond_the_digits_of_float32(side):
+    a = np.full((side, 4097), 127, "int8")
+    assert (product_in("int32")(a, a.copy().T) == 4097 * 127 * 127).all()
+
+
 @pytest.mark.parametrize("rows", [1, 50])
 @pytest.mark.parametrize("dtype", BYTES)
 def test_zero_points_scales_and_an_activation_follow_the_sums(rows, dtype):
@@ -222,3 +228,4 @@ if __name__ == "__main__":
     check_random_bfloat16(1, 40)
     test_extremes_never_saturate_and_long_sums_wrap("int8", "int8", 12, 33_001)
     test_zero_points_scales_and_an_activation_follow_the_sums(50, "uint8")
+    test_odd_sums_beyond_the_digits_of_float32(16)
