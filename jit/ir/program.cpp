@@ -2,6 +2,13 @@
 
 namespace einjit::jit {
 
+// Clang 16 crashes on a default one, which recurs through Lookup's.
+bool Access::operator==(const Access& other) const {
+  const auto& [own_buffer, own_motions, own_start, own_lookups] = *this;
+  return own_buffer == other.buffer && own_motions == other.motions && own_start == other.start &&
+         own_lookups == other.lookups;
+}
+
 double Loop::slices() const {
   double count = 1;
   for (const Axis& axis : axes) count *= static_cast<double>(axis.slices());

@@ -45,8 +45,6 @@ struct Lookup {
   bool operator==(const Lookup&) const = default;
 };
 
-inline bool Access::operator==(const Access&) const = default;
-
 struct Buffer {
   enum class Role : uint8_t { kInput, kOutput, kTemporary, kConstant, kAlias };
 

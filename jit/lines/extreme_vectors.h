@@ -12,7 +12,7 @@ class ExtremeSteps : Vectors<Unit, T> {
   using V = Vectors<Unit, T>;
   using B = Vectors<Unit, Bits>;
   using typename V::Vector;
-  using BitVector = B::Vector;
+  using BitVector = typename B::Vector;
   using V::kLanes;
   using Limits = std::numeric_limits<T>;
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();

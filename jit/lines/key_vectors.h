@@ -10,7 +10,7 @@ class KeySteps : Vectors<Unit, Key> {
   using V = Vectors<Unit, Key>;
   using typename V::Vector;
   using V::kLanes;
-  using Unsigned = Vectors<Unit, std::make_unsigned_t<Key>>::Vector;
+  using Unsigned = typename Vectors<Unit, std::make_unsigned_t<Key>>::Vector;
   static constexpr Key kLargest = std::numeric_limits<Key>::max();
 
  public:

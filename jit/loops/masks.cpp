@@ -64,7 +64,7 @@ class Prover {
     }
     std::vector<Need> needs;
     std::ranges::sort(premises_);
-    premises_.erase(std::ranges::unique(premises_).begin(), premises_.end());
+    premises_.erase(std::unique(premises_.begin(), premises_.end()), premises_.end());
     if (!meets_minus_infinity_) return needs;
     for (const auto& [point, premise] : premises_)
       needs.push_back(need_of(points_[point], premise));

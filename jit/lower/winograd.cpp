@@ -247,7 +247,7 @@ class NodeRewriter {
 
     std::vector<int> dims(rank);
     std::iota(dims.begin(), dims.end(), 0);
-    std::ranges::stable_partition(dims, [&](int dim) {  // The channels go last.
+    std::stable_partition(dims.begin(), dims.end(), [&](int dim) {  // The channels go last.
       return std::ranges::any_of(image.motions, [&](const Motion& motion) {
         return motion.dim == dim && !moves(filter, motion.axis);
       });

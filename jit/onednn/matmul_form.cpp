@@ -131,7 +131,8 @@ std::optional<MatmulForm> matmul_form(const Nest& nest, const Target& target) {
       (is_byte(dtype) && lines_of(form, kLeft, 1).are_columns)) {
     return std::nullopt;
   }
-  std::ranges::stable_partition(form.outer, [](const NestLoop& loop) { return !loop.folds(); });
+  std::stable_partition(form.outer.begin(), form.outer.end(),
+                        [](const NestLoop& loop) { return !loop.folds(); });
   form.accumulates = nest.may_accumulate || std::ranges::any_of(form.outer, &NestLoop::folds);
   if (form.accumulates && nest.output.dtype != DType::kFloat32) return std::nullopt;
   return form;

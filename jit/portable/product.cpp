@@ -148,7 +148,8 @@ class ProductKernel final : public Kernel {
         outer_(product_loops(nest, vector_axis)) {
     const std::span<const TileRoutine> tiles = tiles_of(nest.output.dtype);
     const TileForm form = choose_tile_loops(item_size(nest.output.dtype), lanes_of(tiles));
-    std::ranges::stable_partition(outer_, [](const NestLoop& loop) { return !loop.folds(); });
+    std::stable_partition(outer_.begin(), outer_.end(),
+                          [](const NestLoop& loop) { return !loop.folds(); });
     bands_ = cover(tiles, form, loops_);
     if (is_inexact(nest.output.dtype)) cut_long_sums(nest.output.dtype, form, lanes_of(tiles));
     entry_ = enter;

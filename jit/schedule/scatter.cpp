@@ -66,8 +66,8 @@ Schedule schedule_scatter(const Task& task, const Resources& resources) {
   const AxisSet repeating = task.output.repeating_axes();
   Schedule schedule = {.kernel_order = loop_order(task), .tile = task.extents};
   schedule.tile_order = schedule.kernel_order;
-  std::ranges::stable_partition(schedule.tile_order,
-                                [&](int axis) { return !has(repeating, axis); });
+  std::stable_partition(schedule.tile_order.begin(), schedule.tile_order.end(),
+                        [&](int axis) { return !has(repeating, axis); });
   schedule.inner_tile_loops = std::popcount(repeating);
 
   const Stage stage = stages_of(task, schedule).stages.front();

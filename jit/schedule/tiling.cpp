@@ -33,8 +33,9 @@ class TileSearch {
       if (axis != model.vector_axis() && !has(no_rows, axis)) rows_.push_back(axis);
     }
     if (scatters_scalars()) return;
-    std::ranges::stable_partition(
-        rows_, [&](int axis) { return has(transposing_, axis) || model.reuses(axis) != 0; });
+    std::stable_partition(rows_.begin(), rows_.end(), [&](int axis) {
+      return has(transposing_, axis) || model.reuses(axis) != 0;
+    });
   }
 
   TiledNest run() {

@@ -148,7 +148,8 @@ const ElementAccess::Cover& ElementAccess::cover_for(int count) {
       elements.push_back({strips_[strip].offset + (row * stride_), strip, row});
   }
   std::ranges::sort(elements, {}, &Element::offset);
-  elements.erase(std::ranges::unique(elements, {}, &Element::offset).begin(), elements.end());
+  const auto coincide = [](const Element& a, const Element& b) { return a.offset == b.offset; };
+  elements.erase(std::unique(elements.begin(), elements.end(), coincide), elements.end());
 
   for (int first = 0, last = 0; first < std::ssize(elements); first = last) {
     last = first + 1;

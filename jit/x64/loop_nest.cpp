@@ -34,9 +34,9 @@ class LoopEmitter {
         loop_of_(nest.rank(), 0),
         rows_(nest, tiling, blocks(), origins_) {
     for (int axis = 0; axis < nest.rank(); ++axis) order_.push_back(axis);
-    const auto folded =
-        std::ranges::stable_partition(order_, [&](int axis) { return !nest.folds(axis); });
-    first_folded_ = static_cast<int>(folded.begin() - order_.begin());
+    const auto folded = std::stable_partition(order_.begin(), order_.end(),
+                                              [&](int axis) { return !nest.folds(axis); });
+    first_folded_ = static_cast<int>(folded - order_.begin());
     int loops = 0;
     for (int level = nest.rank() - 1; level >= 0; --level) {
       if (is_looped(order_[level])) loop_of_[level] = loops++;

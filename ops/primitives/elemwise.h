@@ -79,7 +79,7 @@ struct Elemwise {
 
   // A negative number compares with any unsigned one as it does with 0.
   GraphPtr exact_comparison(DType a, DType b) const {
-    GraphBuilder build(std::vector{ValueInfo{a}, ValueInfo{b}});
+    GraphBuilder build(std::vector<ValueInfo>{{a}, {b}});
     const ValueId zero = build.zero(DType::kInt64);
     const ValueId with_sign = a == DType::kInt64 ? 0 : 1;
     const ValueId if_negative =

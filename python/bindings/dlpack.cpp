@@ -5,49 +5,13 @@
 #include "core/error.h"
 #include "jit/runtime/buffer_pool.h"
 #include "python/bindings/calls.h"
+#include "python/bindings/dlpack_structs.h"
 
 namespace einjit::python {
 namespace {
 
 constexpr const char* kCapsuleName = "dltensor";
 constexpr int32_t kCpuDevice = 1;
-
-// The binary layouts of DLPack 1: a tensor, and its owners without and with a version. DLPack's own
-// header would be one more download in each build: `TensorExchange` needs its release 1.2, Debian
-// 12 has 0.6, and no build requirement of ours brings it.
-struct PlainTensor {
-  void* data;
-  int32_t device_type;
-  int32_t device_id;
-  int32_t ndim;
-  uint8_t type_code;
-  uint8_t type_bits;
-  uint16_t type_lanes;
-  int64_t* shape;
-  int64_t* strides;
-  uint64_t byte_offset;
-};
-
-struct ManagedTensor {
-  PlainTensor tensor;
-  void* owner;
-  void (*deleter)(ManagedTensor*);
-};
-
-struct Version {
-  uint32_t major = 1;
-  uint32_t minor = 2;
-};
-
-struct VersionedTensor {
-  Version version;
-  void* owner;
-  void (*deleter)(VersionedTensor*);
-  uint64_t flags;
-  PlainTensor tensor;
-};
-
-enum TypeCode : uint8_t { kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4, kComplex = 5, kBool = 6 };
 
 constexpr TypeCode code_of(DType dtype) {
   if (dtype == DType::kBool) return kBool;

@@ -66,7 +66,8 @@ inline Operand random_operand(Random& random, DType dtype, const Dims& extents,
   std::vector<int> order(extents.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, random);
-  std::ranges::stable_partition(order, [&](int axis) { return axis == options.dense_axis; });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](int axis) { return axis == options.dense_axis; });
   Operand operand{.dtype = dtype, .strides = Dims(extents.size())};
   int64_t stride = item_size(dtype);
   for (const int axis : order) {

@@ -57,11 +57,12 @@ inline void vary_strides(Random& random, const Dims& extents, Operand& operand) 
     steps.push_back({&lookup.stride, kLookedUpRows, lookup.is_open});
   std::ranges::sort(
       steps, {}, [](const Step& step) { return std::pair(std::abs(*step.stride), step.extent); });
-  const auto longest = std::ranges::stable_partition(
-      steps, [&](const Step& step) { return !step.is_open || !one_in(random, 5); });
+  const auto longest = std::stable_partition(steps.begin(), steps.end(), [&](const Step& step) {
+    return !step.is_open || !one_in(random, 5);
+  });
   int64_t reach = item_size(operand.dtype);
   for (auto step = steps.begin(); step != steps.end(); ++step) {
-    if (step->is_open && (step >= longest.begin() || one_in(random, 2))) *step->stride = reach;
+    if (step->is_open && (step >= longest || one_in(random, 2))) *step->stride = reach;
     if (step->is_open && one_in(random, 5)) *step->stride = -*step->stride;
     reach = std::max(reach, std::abs(*step->stride) * step->extent);
   }
