@@ -51,6 +51,7 @@ UNARY = {
 }
 BINARY = {
     **named(torch, "add sub mul div floor_divide remainder fmod pow atan2 hypot logaddexp xlogy"),
+    **named(torch, "copysign"),
     **named(torch, "maximum minimum fmax fmin eq ne lt ge logical_and logical_xor"),
     "truncated": lambda x, y: torch.div(x, y, rounding_mode="trunc"),
 }

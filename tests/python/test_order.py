@@ -181,7 +181,7 @@ def test_searches(dtype):
         "return np.argsort(x, 0)[1], np.sort(i)[:, -1] * 2, np.sort(x)[::2, 3]",
         "return np.partition(x, 2)[:, 2], x.argpartition([1, -1], 0)[[1, -1]]",
         "x.partition(3); x[:, :3].sort(); x[:, 4:].sort()",
-        "return np.lexsort((x[0], i[0] % 2)), np.lexsort(i % 2), np.lexsort((x, i // 3), 0)",
+        "return np.lexsort((x[0], i[0] % 2)), np.lexsort(i % 2), np.lexsort([x, i // 3], 0)",
         "return np.searchsorted([-1, 0, 1], x), np.searchsorted(np.sort(x[0]), 0.1), x[0].argmin()",
         "return np.searchsorted(x[0], i, 'right', np.argsort(x[0])), np.sort(i[0]).searchsorted(x)",
         "return np.digitize(x, [-1, 0, 0, 1]), np.digitize(i, [4, 2, 1], True), np.digitize(x, [])",

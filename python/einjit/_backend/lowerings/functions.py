@@ -13,7 +13,7 @@ from einjit._torch_private import disable_current_modes
 
 _SAME_NAMES = (
     *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "cbrt", "hypot"),
-    *("sin", "cos", "sinh", "cosh", "tanh", "sigmoid", "erf"),
+    *("sin", "cos", "sinh", "cosh", "tanh", "sigmoid", "erf", "copysign"),
 )
 for _name in _SAME_NAMES:
     lower_as_mode(_name, *named(_name))

@@ -96,6 +96,8 @@ def _traced(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
         return recorded_call(function, args, keywords)
     if function in _LED_BY_THE_FIRST and args:
         args = lifted(args[0])[0], *args[1:]
+    elif function is np.lexsort and args and type(args[0]) is list:  # It looks only into tuples.
+        args = tuple(args[0]), *args[1:]
     elif function not in _TAKE_SEQUENCES and (function in RULES or type(function) is np.ufunc):
         args = *map(_joined, args[:2]), *args[2:]
     elif getattr(function, "__name__", "") in ("normal", "uniform"):
