@@ -191,6 +191,8 @@ def count_agreements(template, name, **names):
         assert agrees(template.format(call), **names), call
         count += 1
     for call in USUAL:
+        if (name, call) == ("fix", "f, f") and np.lib.NumpyVersion(np.__version__) < "2.4.0":
+            continue  # An older one rounds up in place, and then reads that as its input.
         try:
             count += agrees(template.format(call), **names)
         except TypeError as error:

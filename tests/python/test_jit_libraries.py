@@ -32,6 +32,12 @@ np.testing.assert_allclose(gradient, special.softmax(x), rtol=1e-12)
 """
 
 
+def needs(module, release):
+    is_older = np.lib.NumpyVersion(module.__version__) < release
+    return pytest.mark.skipif(is_older, reason=f"it needs {module.__name__} {release}")
+
+
+@needs(scipy, "1.17.0")
 def test_scipy_through_the_array_api():
     environment = {**os.environ, "SCIPY_ARRAY_API": "1"}
     run = subprocess.run([sys.executable, "-c", SCIPY], env=environment, capture_output=True)
@@ -41,7 +47,9 @@ def test_scipy_through_the_array_api():
 @pytest.mark.parametrize(
     "body",
     [
-        "return special.softmax(x, 1), special.log_softmax(x, 0)",
+        pytest.param(
+            "return special.softmax(x, 1), special.log_softmax(x, 0)", marks=needs(scipy, "1.17.0")
+        ),
         "return einops.rearrange(x, 'a (b c) -> c (a b)', b=2)",
         "return einops.rearrange([x, x], 'k a b -> a k b')",
         "return einops.reduce(x, 'a (b 2) -> b', 'mean'), einops.repeat(x, 'a b -> a k b', k=2)",
@@ -49,7 +57,7 @@ def test_scipy_through_the_array_api():
         "return autoray.do('tensordot', x, autoray.do('exp', x), 2), autoray.do('linalg.qr', x)[1]",
         "return autoray.do('sum', x + autoray.do('ones', (4,), like=x), axis=0)",
         "xp = compat.array_namespace(x); a = xp.zeros(4, dtype=x.dtype, device=compat.device(x));"
-        "a[1:] = xp.cumulative_sum(x[0, 1:]); return xp.concat([a, xp.asarray([1.0])])",
+        "a[1:] = xp.exp(x[0, 1:]); return xp.concat([a, xp.asarray([1.0])])",
         "xp = compat.array_namespace(x); return xp.ones(compat.size(x)) * xp.finfo(x).eps",
     ],
 )
