@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "ops/bytes.h"
 #include "ops/ops.h"
+#include "ops/traced/family.h"
 #include "ops/transform.h"
 #include "ops/windows/pooling.h"
 
@@ -27,14 +28,25 @@ bool is_small(const ValueInfo& info) {
   return all_known(info.shape) && size <= kMaxSize;
 }
 
+bool is_quick(const Graph& graph, const std::vector<ValueInfo>& inputs, int64_t turns_left = 64) {
+  const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
+  const auto has_little_work = [&](const Node& node) {
+    if (const auto* pooling = ops::as<ops::Pooling>(*node.op))
+      return is_small({graph.dtype, pooling->window});
+    const auto* loop = ops::as<ops::Repeat>(*node.op);
+    if (loop == nullptr) return true;
+    std::vector<const ValueInfo*> operands;
+    for (const ValueId input : node.inputs) operands.push_back(&infos[input]);
+    return loop->turns <= turns_left &&
+           is_quick(*loop->body, loop->form_for(operands).inputs, turns_left / loop->turns);
+  };
+  return std::ranges::all_of(infos, is_small) && std::ranges::all_of(graph.nodes, has_little_work);
+}
+
 // Checks that the interpreter gives what inference promised.
 void run_if_small(const Graph& graph, const std::vector<ValueInfo>& inputs) {
+  if (!is_quick(graph, inputs)) return;
   const std::vector<ValueInfo> infos = infer_graph(graph, inputs);
-  if (!std::ranges::all_of(infos, is_small)) return;
-  for (const Node& node : graph.nodes) {
-    const auto* pooling = ops::as<ops::Pooling>(*node.op);
-    if (pooling != nullptr && !is_small({graph.dtype, pooling->window})) return;
-  }
   std::vector<Tensor> tensors;
   std::vector<View> views;
   for (const ValueInfo& input : inputs) {
@@ -87,6 +99,7 @@ OpPtr random_op(std::minstd_rand& random) {
   std::vector<OpKind> kinds = op_kinds();
   std::erase(kinds, OpKind::kInput);
   std::erase(kinds, OpKind::kCustomGrad);
+  kinds.insert(kinds.end(), {OpKind::kExternal, OpKind::kUnpack});
   const OpKind kind = kinds[random() % kinds.size()];
   const auto dtype = static_cast<DType>(random() % kDTypeCount);
   const std::string dtype_name(name_of(dtype));
@@ -143,6 +156,10 @@ OpPtr random_op(std::minstd_rand& random) {
       return named({{"order", one_of({"ascending", "descending"})}, {"axis", small()}});
     case OpKind::kTopK:
       return named({{"axis", small()}, {"indices", small() > 0}});
+    case OpKind::kExternal:
+      return ops::make(ops::External{"numpy.i0", "", dtype, list(random() % 3)});
+    case OpKind::kUnpack:
+      return ops::make(ops::Unpack{small() * ops::Unpack::kAlignment, dtype, list(random() % 3)});
     default:
       return named({});
   }
@@ -156,6 +173,22 @@ OpPtr random_valid_op(std::minstd_rand& random) {
       continue;
     }
   }
+}
+
+// A loop with this body, whose one input is a state, a table, a list or fixed.
+Graph as_loop(const Graph& body, std::minstd_rand& random) {
+  ops::Repeat loop = {std::make_shared<Graph>(body), static_cast<int64_t>(1 + random() % 2)};
+  const auto role = random() % 4;
+  if (role == 0) {
+    loop.lags = {1};
+    loop.kept = {static_cast<int64_t>(random() % (loop.turns + 1))};
+  }
+  loop.tables = role == 1 ? 1 : 0;
+  loop.lists = role == 2 ? 1 : 0;
+  Graph graph = {.dtype = body.dtype, .output_has_grad = {true}};
+  graph.inputs = {graph.add(body.nodes[body.inputs[0]].op, {})};
+  graph.outputs = {graph.add(ops::make(loop), std::vector<ValueId>(role == 2 ? loop.turns : 1))};
+  return graph;
 }
 
 // The graph in `bytes`, or else a new one, with one more node as its output.
@@ -176,7 +209,8 @@ std::string grow(std::string_view bytes, std::minstd_rand& random) {
   for (ValueId& input : inputs) input = static_cast<ValueId>(random() % graph.nodes.size());
   graph.outputs = {graph.add(std::move(op), std::move(inputs))};
   graph.output_has_grad = {true};
-  if (random() % 16 != 0 || graph.inputs.size() != 1) return serialize(graph);
+  if (random() % 8 != 0 || graph.inputs.size() != 1) return serialize(graph);
+  if (random() % 2 == 0) return serialize(as_loop(graph, random));
   Graph backward = graph;
   backward.inputs.push_back(backward.add(ops::make(ops::Input{}), {}));
   return serialize(with_custom_grad(graph, std::make_shared<Graph>(backward)));
@@ -201,6 +235,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  ops::External::set_host([](const ops::External&, ops::Tensors, const Tensor&) {});
   Graph graph;
   try {
     graph = deserialize({reinterpret_cast<const char*>(data), size});
