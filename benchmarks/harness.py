@@ -56,6 +56,14 @@ def save(options: argparse.Namespace, results: dict[str, Any]) -> None:
         options.json.write_text(json.dumps({"machine": machine, **results}, indent=1) + "\n")
 
 
+def save_chart(figure: Any, path: Path) -> None:
+    """With text as text, and the same bytes for the same figure."""
+    import matplotlib
+
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "einjit"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
 def show_progress(index: int, total: int, name: str, race: Race) -> None:
     parts = [f"[{index + 1:3}/{total}] {name:32}"]
     for contender in ("einjit", race.best_peer()):

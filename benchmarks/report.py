@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .harness import format_ratio, format_time, geometric_mean, markdown_table
+from .harness import format_ratio, format_time, geometric_mean, markdown_table, save_chart
 
 Record = dict[str, Any]
 
@@ -98,7 +98,6 @@ def summary(results: Record) -> str:
 
 def draw_chart(results: Record, path: Path) -> None:
     """A dot for each case's ratio, and a bar at each family's geometric mean."""
-    import matplotlib
     from matplotlib.figure import Figure
 
     families = _by_family(results)
@@ -121,8 +120,7 @@ def draw_chart(results: Record, path: Path) -> None:
     axes.set_yticks(range(len(names)), names)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "einjit"}):
-        figure.savefig(path, metadata={"Date": None})
+    save_chart(figure, path)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

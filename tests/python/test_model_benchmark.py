@@ -7,7 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from benchmarks.models import decoding, parts, tables, work  # noqa: E402
+from benchmarks.models import chart, decoding, parts, tables, work  # noqa: E402
 from benchmarks.models.cases import Case  # noqa: E402
 from benchmarks.models.resnet import ResNet  # noqa: E402
 from einjit._bench.race import WRONG  # noqa: E402
@@ -62,3 +62,11 @@ def test_the_summary_compares_with_the_best_peer_on_each_model():
         ["2.00x", "1.00x", "4.00x", "2 of 3"],
         ["2.83x", "1.00x", "8.00x", "2 of 3"],
     ]
+
+
+def test_the_chart_has_a_row_for_each_timed_case(tmp_path):
+    pytest.importorskip("matplotlib")
+    seconds = {"eager": 3, "einjit": 1}
+    cases = [{"part": part, "name": "a<b", "seconds": seconds} for part in ("token", "memory")]
+    chart.draw(cases, tmp_path / "chart.svg")
+    assert (tmp_path / "chart.svg").read_text().count(">a&lt;b, one token<") == 1
