@@ -40,10 +40,19 @@ def test_examples_run(page, tmp_path):
     assert run.returncode == 0, run.stderr
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize(
     "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
 )
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
+    def exists(file, anchor):
+        path = page.parent / file if file else page
+        return path.exists() and (not anchor or anchor in anchors_of(path))
+
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    targets = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)", prose)
+    assert [target for target in targets if not exists(*target)] == []
