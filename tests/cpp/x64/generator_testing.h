@@ -26,7 +26,11 @@ inline Tiling random_tiling(Random& random, const Nest& nest) {
                 .partial_sums = one_in(random, 4) ? 2 : 1,
                 .interleave = static_cast<int>(between(random, 1, 4))};
   int sums = tiling.partial_sums * (is_complex(nest.body.dtype()) ? 2 : 1);
-  const int most = is_inexact(nest.body.dtype()) ? 12 : 11;  // A selection may take five registers.
+  const auto selects = [](const ExprNode& node) {
+    return !is_inexact(node.dtype) || node.mode == Pointwise::kWhere;
+  };
+  // A selection may take five registers.
+  const int most = std::ranges::any_of(nest.body.nodes, selects) ? 11 : 12;
   for (int axis = nest.rank() - 1; axis >= 0; --axis) {
     tiling.unroll[axis] =
         static_cast<int>(between(random, 1, nest.folds(axis) ? 4 : std::min(5, most / sums)));

@@ -96,7 +96,8 @@ constexpr DType kDType = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
 class VectorMath : public ::testing::TestWithParam<Isa> {
  protected:
   void SetUp() override {
-    if (std::min(cpu().widest_isa, saved_.isa) < GetParam()) GTEST_SKIP() << "not available";
+    if (std::min(cpu().widest_isa, saved_.isa) < GetParam())
+      GTEST_SKIP() << name_of(GetParam()) << " is not available here";
     Config changed = saved_;
     changed.isa = GetParam();
     set_config(changed);
