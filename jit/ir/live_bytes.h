@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Life {
   int last = -1;
 
   bool is_empty() const { return last < first; }
+  bool operator==(const Life&) const = default;
 };
 
 // The memory that values of known sizes take over a program's positions, as their lives change.
@@ -26,6 +28,7 @@ class LiveBytes {
  public:
   LiveBytes(std::vector<double> bytes, size_t positions)
       : bytes_(std::move(bytes)),
+        total_(std::reduce(bytes_.begin(), bytes_.end())),
         lives_(bytes_.size()),
         leaves_(std::bit_ceil(positions + 1)),
         sums_(2 * leaves_),
@@ -33,7 +36,9 @@ class LiveBytes {
 
   size_t values() const { return bytes_.size(); }
   Life life(int value) const { return lives_[value]; }
-  void set_life(int value, Life life) { history_.emplace_back(value, replace(value, life)); }
+  void set_life(int value, Life life) {
+    if (life != lives_[value]) history_.emplace_back(value, replace(value, life));
+  }
   void use(int value, int at) {
     const Life old = lives_[value];
     set_life(value, old.is_empty() ? Life{at, at} : Life{old.first, std::max(old.last, at)});
@@ -46,6 +51,8 @@ class LiveBytes {
       replace(history_.back().first, history_.back().second);
   }
 
+  // No peak can be higher.
+  double total() const { return total_; }
   double peak() const { return peaks_[1]; }
   double at(int position) const {
     size_t node = leaves_ + position;
@@ -76,6 +83,7 @@ class LiveBytes {
   }
 
   std::vector<double> bytes_;
+  double total_;
   std::vector<Life> lives_;
   std::vector<std::pair<int, Life>> history_;
   size_t leaves_;

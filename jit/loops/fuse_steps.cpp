@@ -69,6 +69,7 @@ class Fuser {
   }
 
   bool fits_memory(const Group& group) {
+    if (lives_.total() <= allowed_bytes_) return true;
     gather_lives(group);
     const bool fits = lives_.peak() <= allowed_bytes_;
     lives_.undo();

@@ -14,12 +14,14 @@ Group::Group(const Program& program, const BufferUses& uses, std::vector<int> me
     const Statement& next = statement(member);
     first_axes_.push_back(static_cast<int>(extents_.size()));
     extents_.insert(extents_.end(), next.extents.begin(), next.extents.end());
-    written_.try_emplace(next.output.buffer);
+    const int buffer = next.output.buffer;
+    written_[buffer].uses.reserve(uses.writers[buffer].size() + uses.readers[buffer].size());
   }
   for (int member = 0; member < size(); ++member) {
     const Statement& next = statement(member);
     for_each_read(next, [&](const Access& read) {
-      if (written_.contains(read.buffer)) written_[read.buffer].uses.push_back({member, &read});
+      const auto source = written_.find(read.buffer);
+      if (source != written_.end()) source->second.uses.push_back({member, &read});
     });
     written_[next.output.buffer].uses.push_back({member, &next.output, true});
   }
@@ -60,8 +62,11 @@ int Group::find(int axis) {
 // A dimension that some use indexes in another way must be written whole in each slice. The
 // group's own temporaries do not move with the slices, so there it must be read whole too.
 void Group::link(Written& buffer, const Sizes& shape) {
+  std::vector<int> axes;
+  axes.reserve(buffer.uses.size());
+  buffer.dim_axes.reserve(shape.size());
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
-    std::vector<int> axes;
+    axes.clear();
     for (const Use& use : buffer.uses) {
       const int axis = axis_through(*use.access, dim, statement(use.member).extents, shape);
       if (axis >= 0) axes.push_back(first_axes_[use.member] + axis);
