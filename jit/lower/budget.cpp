@@ -8,7 +8,7 @@
 namespace einjit::jit {
 namespace {
 
-constexpr double kMemoryFactor = 2;
+constexpr double kLiveBytesFactor = 2;
 
 // What each term takes op by op. Results, views and implied casts take nothing.
 LiveBytes stored_terms(const TermGraph& graph) {
@@ -18,7 +18,7 @@ LiveBytes stored_terms(const TermGraph& graph) {
   for (const Value& output : graph.outputs) {
     if (volume(output.shape) == volume(graph.term_of(output).shape)) bytes[output.index.buffer] = 0;
   }
-  if (std::reduce(bytes.begin(), bytes.end()) <= memory_allowed(0, kMemoryFactor)) bytes.clear();
+  if (std::reduce(bytes.begin(), bytes.end()) <= memory_allowed(0, kLiveBytesFactor)) bytes.clear();
   const size_t positions = bytes.size();
   return {std::move(bytes), positions};
 }
@@ -42,7 +42,7 @@ MemoryBudget::MemoryBudget(const TermGraph& graph) : graph_(graph), lives_(store
     if (lives_.life(id).is_empty()) continue;
     for (const Access& operand : graph.terms[id].operands) need(operand.buffer, id);
   }
-  allowed_ = memory_allowed(lives_.peak(), kMemoryFactor);
+  allowed_ = memory_allowed(lives_.peak(), kLiveBytesFactor);
   lives_.undo();
 }
 

@@ -4,15 +4,15 @@ namespace einjit::jit::portable {
 namespace {
 
 template <class Lanes>
-constexpr auto kTiles = tile_set<Lanes>(outer_tile<Lanes, TileForm::kBroadcast, 4, 2>(),
-                                        outer_tile<Lanes, TileForm::kBroadcast, 2, 2>(),
-                                        outer_tile<Lanes, TileForm::kBroadcast, 2, 1>());
+constexpr auto kComplexTiles = tile_set<Lanes>(outer_tile<Lanes, TileForm::kBroadcast, 4, 2>(),
+                                               outer_tile<Lanes, TileForm::kBroadcast, 2, 2>(),
+                                               outer_tile<Lanes, TileForm::kBroadcast, 2, 1>());
 
 }  // namespace
 
 std::span<const TileRoutine> complex_tiles(DType dtype) {
-  if (dtype == DType::kComplex64) return kTiles<ComplexLanes<float>>;
-  return kTiles<ComplexLanes<double>>;
+  if (dtype == DType::kComplex64) return kComplexTiles<ComplexLanes<float>>;
+  return kComplexTiles<ComplexLanes<double>>;
 }
 
 }  // namespace einjit::jit::portable

@@ -4,7 +4,7 @@ namespace einjit::jit::portable {
 namespace {
 
 template <class Lanes>
-constexpr auto kTiles = tile_set<Lanes>(
+constexpr auto kRealTiles = tile_set<Lanes>(
     outer_tile<Lanes, TileForm::kBroadcast, 6, kWide>(),
     outer_tile<Lanes, TileForm::kBroadcast, 6, 2>(),
     outer_tile<Lanes, TileForm::kBroadcast, 6, 1>(),
@@ -16,8 +16,8 @@ constexpr auto kTiles = tile_set<Lanes>(
 }  // namespace
 
 std::span<const TileRoutine> real_tiles(DType dtype) {
-  if (dtype == DType::kFloat32) return kTiles<RealLanes<float>>;
-  return kTiles<RealLanes<double>>;
+  if (dtype == DType::kFloat32) return kRealTiles<RealLanes<float>>;
+  return kRealTiles<RealLanes<double>>;
 }
 
 }  // namespace einjit::jit::portable

@@ -1,5 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/third_party/googletest.cmake)
 
+set(standard_headers <algorithm> <cmath> <complex> <functional> <map> <memory> <mutex> <numeric>
+    <optional> <span> <sstream> <string> <unordered_map> <variant> <vector>)
+
 # Each folder with a *_test.cpp becomes the program <folder>_tests.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 file(GLOB folders LIST_DIRECTORIES true CONFIGURE_DEPENDS *)
