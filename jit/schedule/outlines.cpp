@@ -91,6 +91,9 @@ double suspicion_of(const Task& task, const Outline& outline) {
   add(task.output, task.kept(), outline.staged, 0);
   const double length = direct ? task.size(only(axis)) : task.size(class_of(task, axis));
   if (has(task.folded, axis)) cycles += task.size(task.kept()) * costs.guessed_lane_fold;
+  if (task.is_sum_of_products() && !has(task.folded, axis) && length <= lanes &&
+      !has(task.factors[0].axes & task.factors[1].axes, axis))
+    cycles += points / length * costs.guessed_lone_vector;
   return cycles + (points / length * std::ceil(length / lanes) / 2);
 }
 

@@ -87,6 +87,8 @@ COST(guessed_misalignment,            0.25,     0.25,     0.25)
 COST(guessed_reread,                  0.2,      0.2,      0.2)
 COST(guessed_recomputation,           0.1,      0.1,      0.1)
 COST(guessed_lane_fold,               2,        2,        2)
+// A tile that is one vector wide loads a broadcast for each product.
+COST(guessed_lone_vector,             0,        0.4,      0.4)
 
 // What a cache tile keeps in the first two levels.
 COST(usable_l1,                       0.6,      0.6,      0.6)

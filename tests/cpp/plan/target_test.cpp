@@ -70,6 +70,12 @@ TEST(Target, CachesAndCostsDecideThePlan) {
   EXPECT_EQ(text_of(product().steps_on(target)).find("threads"), std::string::npos);
 }
 
+TEST(Target, RowsThatFillOneVectorAreNotItsLanes) {
+  const Problem problem("mk,nk->mn", {{16, 768}, {768, 768}}, 2);
+  const std::string kernel = problem.steps_on(named_target("icelake")).at(0).kernel;
+  EXPECT_TRUE(kernel.starts_with("dot")) << kernel;
+}
+
 // Few rows, a long sum with a small result, and a chain with a short batch.
 TEST(Target, ManyCoresAllHaveWork) {
   for (const Problem& problem :
