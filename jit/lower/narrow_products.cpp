@@ -171,21 +171,30 @@ void fix_narrow_depths(const Program& program, const Target& target) {
   for (const Step& step : program.steps) {
     const Statement* statement = as_product(step);
     if (statement == nullptr || !statement->extents.is_open() || !target.generates_code()) continue;
-    const auto is_narrow_matrix = [&](const Formula& factor) {
-      const double points = volume(statement->extents, axes_of(factor));
-      const auto is_narrow = [&](const Access& input) {
-        const DType dtype = program.buffers[input.buffer].layout.dtype;
-        return volume(statement->extents, axes_of(input)) == points &&
-               (is_byte(dtype) ? is_integer(statement->dtype())
-                               : factor.expr.is_load() && target.multiplies_words_of(dtype));
-      };
-      return volume(statement->extents) >= target.costs.narrow_factor_uses * points &&
-             std::ranges::any_of(factor.inputs, is_narrow);
+    const Sizes& extents = statement->extents;
+    std::vector<int> depths;
+    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+      if (extents[axis].is_open() && !moves(statement->output, axis)) depths.push_back(axis);
+    }
+    const auto is_reused = [&](const Formula& factor) {
+      return volume(extents) >= target.costs.narrow_factor_uses * volume(extents, axes_of(factor));
     };
-    if (!std::ranges::all_of(statement->factors, is_narrow_matrix)) continue;
-    for (int axis = 0; axis < std::ssize(statement->extents); ++axis) {
-      const Size extent = statement->extents[axis];
-      if (extent.is_open() && !moves(statement->output, axis)) extent.fix();
+    const auto makes_words = [&](const Formula& factor) {
+      return std::ranges::any_of(factor.inputs, [&](const Access& input) {
+        const Buffer& buffer = program.buffers[input.buffer];
+        const DType dtype = buffer.layout.dtype;
+        const auto is_contiguous = [&](int axis) {
+          return stride_along(input, buffer, axis) == Size(item_size(dtype));
+        };
+        return volume(extents, axes_of(input)) == volume(extents, axes_of(factor)) &&
+               (is_byte(dtype) ? is_integer(statement->dtype())
+                               : factor.expr.is_load() && target.multiplies_words_of(dtype)) &&
+               (is_reused(factor) || std::ranges::any_of(depths, is_contiguous));
+      });
+    };
+    if (std::ranges::any_of(statement->factors, is_reused) &&
+        std::ranges::all_of(statement->factors, makes_words)) {
+      for (const int axis : depths) extents[axis].fix();
     }
   }
 }

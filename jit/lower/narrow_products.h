@@ -6,7 +6,8 @@
 namespace einjit::jit {
 
 // Words cannot be counted along an open axis. So this narrows the class until each product of two
-// narrow matrices has a constant depth, which seldom changes anyway.
+// narrow matrices has a constant depth, which seldom changes anyway. A matrix that few rows use
+// counts only if it lies along the depth, as weights do and a growing cache of values does not.
 void fix_narrow_depths(const Program& program, const Target& target);
 
 // Restates sums of products of bytes so that dot products can run them: in int32, and of the bytes

@@ -133,6 +133,16 @@ def test_quantised_activations_are_held_as_bytes():
     assert not GENERATES or NARROW_KERNEL.search(kernels_of(einjit.jit(layer), x, w)[-1])
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("depth", [576, 601])
+def test_few_rows_take_words_of_weights_at_any_depth(rows, depth):
+    rng = np.random.default_rng(0)
+    x, w = (random_values(rng, (count, depth), "int8") for count in (rows, 300))
+    product = product_in("int32")
+    assert_array_equal(product(x, w.T), exact(x, w.T))
+    assert not GENERATES or NARROW_KERNEL.search(kernels_of(product, x, w.T)[-1])
+
+
 def test_rows_that_change_from_call_to_call():
     rng = np.random.default_rng(0)
     product, w = product_in("int32"), random_values(rng, (70, 131), "int8").T
