@@ -19,7 +19,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi)
+add_compile_options(-Wno-psabi)
+# Warnings are for developers, and take a twentieth of the build's time.
+if(EINJIT_BUILD_TESTS)
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+endif()
 # GCC would otherwise spend a twentieth of its time collecting garbage in the large units.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
 include(cmake/instrumentation.cmake)

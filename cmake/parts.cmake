@@ -27,14 +27,14 @@ set(python_libraries pybind11::module Python::NumPy)
 
 # The longest come first, so that the cores finish together.
 einjit_add_part(engine_objects passes OPTIONS ${cold}
-  SOURCES jit/ir/*.cpp jit/lower/*.cpp jit/loops/*.cpp jit/classes/*.cpp jit/tuning/*.cpp
-          jit/compile/*.cpp jit/compile.cpp jit/engine.cpp jit/onednn/*.cpp jit/plan/report.cpp
-          jit/plan/checked_plan.cpp)
+  SOURCES jit/ir/*.cpp jit/lower/*.cpp jit/loops/*.cpp jit/tuning/*.cpp jit/compile/*.cpp
+          jit/compile.cpp jit/onednn/*.cpp jit/plan/report.cpp jit/plan/checked_plan.cpp)
 einjit_add_part(engine_objects searches
   SOURCES jit/target/*.cpp jit/order/*.cpp jit/kernel/*.cpp jit/schedule/*.cpp)
 einjit_add_part(engine_objects loops OPTIONS ${vectorised}
   SOURCES jit/portable/*.cpp jit/plan/check_*.cpp core/pointwise*.cpp core/convert*.cpp)
-einjit_add_part(engine_objects running SOURCES core/*.cpp jit/runtime/*.cpp jit/plan/*.cpp)
+einjit_add_part(engine_objects running
+  SOURCES core/*.cpp jit/engine.cpp jit/classes/*.cpp jit/runtime/*.cpp jit/plan/*.cpp)
 einjit_add_part(engine_objects graphs OPTIONS ${cold} SOURCES ops/*.cpp jit/freeze/*.cpp)
 if(EINJIT_BUILD_PYTHON)
   # All that uses pybind11.
