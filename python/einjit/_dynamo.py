@@ -16,6 +16,7 @@ from einjit._torch_private import (
     allow_in_graph,
     assume_constant_result,
     guard_scalar,
+    storage_identity,
     substitute_in_graph,
     trace_in_place_of,
 )
@@ -80,7 +81,7 @@ def _specialized(leaf: Any) -> Any:
 
 def _locate(*tensors: torch.Tensor) -> list[torch.Tensor]:
     """Each one's offset and its storage's number, as sizes: the compiler reads no other integer."""
-    storages = [x.untyped_storage()._cdata for x in tensors]
+    storages = [storage_identity(x) for x in tensors]
     return [
         x.new_empty((0, x.storage_offset(), storages.index(storage)))
         for x, storage in zip(tensors, storages, strict=True)
