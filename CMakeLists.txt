@@ -7,6 +7,13 @@ option(EINJIT_BUILD_FUZZERS "Build the fuzzers (needs Clang)" OFF)
 option(EINJIT_UNITY_BUILD "Compile each part of the library as one unit" ON)
 set(EINJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
+set(oldest_GNU 11)
+set(oldest_Clang 14)
+if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
+  message(FATAL_ERROR "einjit needs GCC ${oldest_GNU} or Clang ${oldest_Clang}, or later, but "
+    "${CMAKE_CXX_COMPILER} is version ${CMAKE_CXX_COMPILER_VERSION}. Name another in CXX.")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/shuffle.h"
 #include "jit/lines/vector_routines.h"
 
 // This header and those that build on it are templates over a Unit, which each instruction set's
@@ -62,21 +63,21 @@ struct Vectors {
   // Lane i gets lane i ^ kBits.
   template <int kBits, int... kLane>
   EINJIT_INLINE static Vector swapped(Vector a, std::integer_sequence<int, kLane...> /*lanes*/) {
-    return __builtin_shufflevector(a, a, (kLane ^ kBits)...);
+    return EINJIT_SHUFFLE(a, a, (kLane ^ kBits)...);
   }
 
   // From `b` the lanes whose number has the bit, and from `a` the others.
   template <int kBit, int... kLane>
   EINJIT_INLINE static Vector blended(Vector a, Vector b,
                                       std::integer_sequence<int, kLane...> /*lanes*/) {
-    return __builtin_shufflevector(a, b, ((kLane & kBit) != 0 ? kLanes + kLane : kLane)...);
+    return EINJIT_SHUFFLE(a, b, ((kLane & kBit) != 0 ? kLanes + kLane : kLane)...);
   }
 
   // One half of a[0], b[0], a[1], b[1] and so on.
   template <int kHalf, int... kLane>
   EINJIT_INLINE static Vector zipped(Vector a, Vector b,
                                      std::integer_sequence<int, kLane...> /*lanes*/) {
-    return __builtin_shufflevector(
+    return EINJIT_SHUFFLE(
         a, b, ((((kHalf * kLanes) + kLane) / 2) + (((kHalf * kLanes) + kLane) % 2 * kLanes))...);
   }
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/shuffle.h"
+
 namespace einjit::jit::portable {
 namespace {
 
@@ -56,7 +58,7 @@ void copy_rows(BlockView from, BlockView to, int64_t rows, int64_t bytes) {
 template <int kHalf, class Lanes, int... kLane>
 Lanes interleave(Lanes a, Lanes b, std::integer_sequence<int, kLane...> /*lanes*/) {
   constexpr int kCount = sizeof...(kLane);
-  return __builtin_shufflevector(a, b, (kHalf * kCount / 2 + kLane / 2 + kLane % 2 * kCount)...);
+  return EINJIT_SHUFFLE(a, b, (kHalf * kCount / 2 + kLane / 2 + kLane % 2 * kCount)...);
 }
 
 // Interleaving the two halves of the rows, once per bit of the lane number, transposes them.

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "core/shuffle.h"
+
 // The arithmetic of one vector register, per kind of element. Each kind prepares its `left` and
 // `right` factors once, for all the multiply-adds that use them.
 namespace einjit::jit::portable {
@@ -77,9 +79,9 @@ struct ComplexLanes {
   template <int kFirst, int kSecond>
   static Vector pick(Vector value) {
     if constexpr (kLanes == 1) {
-      return __builtin_shufflevector(value, value, kFirst, kSecond);
+      return EINJIT_SHUFFLE(value, value, kFirst, kSecond);
     } else {
-      return __builtin_shufflevector(value, value, kFirst, kSecond, kFirst + 2, kSecond + 2);
+      return EINJIT_SHUFFLE(value, value, kFirst, kSecond, kFirst + 2, kSecond + 2);
     }
   }
   static Vector repeated(Part real, Part imag) {
