@@ -181,7 +181,7 @@ ValueId Cumsum::batch(Batching& node) const {
 
 GraphPtr Cumsum::decomposition(Infos inputs) const {
   if (!exclusive) return nullptr;
-  GraphBuilder build(std::array{*inputs[0]});
+  GraphBuilder build(std::array<ValueInfo, 1>{*inputs[0]});
   return build.returning(Running(build, *this, 0).exclusive_totals());
 }
 

@@ -41,7 +41,7 @@ ValueId ArgExtreme<kLargest>::batch(Batching& node) const {
 template <bool kLargest>
 GraphPtr ArgExtreme<kLargest>::decomposition(Infos inputs) const {
   if (!is_complex(inputs[0]->dtype)) return nullptr;
-  GraphBuilder build(std::array{*inputs[0]});
+  GraphBuilder build(std::array<ValueInfo, 1>{*inputs[0]});
   GraphAlgebra algebra(build, inputs[0]->dtype);
   const Symbol x(algebra, 0);
   const Reduce fold = {kLargest ? ReduceMode::kMax : ReduceMode::kMin, axis};
@@ -117,7 +117,7 @@ ValueId Searchsorted::batch(Batching& node) const {
 
 GraphPtr Searchsorted::decomposition(Infos inputs) const {
   if (inputs[0]->dtype == inputs[1]->dtype) return nullptr;
-  GraphBuilder build(std::array{*inputs[0], *inputs[1]});
+  GraphBuilder build(std::array<ValueInfo, 2>{*inputs[0], *inputs[1]});
   const DType dtype = common_dtype(inputs);
   return build.returning(build.add(*this, {build.cast(0, dtype), build.cast(1, dtype)}));
 }

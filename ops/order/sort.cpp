@@ -142,7 +142,7 @@ ValueId TopK::batch(Batching& node) const {
 
 GraphPtr TopK::decomposition(Infos inputs) const {
   constexpr ValueId kValues = 0;
-  GraphBuilder build(std::array{*inputs[0], *inputs[1]});
+  GraphBuilder build(std::array<ValueInfo, 2>{*inputs[0], *inputs[1]});
   const ValueId k = build.cast(1, DType::kInt64);
   const auto start = [&](SortOrder order) {
     const ValueId whole = indices ? build.add(Argsort{order, axis}, {kValues})
