@@ -32,7 +32,7 @@ BY_BLAS = (np.dot, np.inner, np.linalg.multi_dot)  # To it, zero times infinity 
 AXES = [None, 0, 0, 1, -1, -1, 2, (0, 1), (), (0, 0), [0], True, np.int8(0)]
 CHOICES = {
     **dict.fromkeys(["keepdims", "returned", "equal_nan", "subok", "copy"], (True, False)),
-    **dict.fromkeys(["include_initial", "stable"], (True, False)),
+    **dict.fromkeys(["include_initial", "stable", "descending"], (True, False)),
     **dict.fromkeys(["axis1", "axis2", "axisa", "axisb", "axisc", "offset"], (0, 1, -1, 2)),
     **dict.fromkeys(["ddof", "correction"], (0, 1, 0.5, 9)),
     "axis": AXES,

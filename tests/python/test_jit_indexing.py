@@ -185,7 +185,7 @@ def test_a_function_acts_as_in_numpy(body):
         *("x[[True]]", "x[[], 9]", "x[[9], :0]", "x[ids, ids, ids]", "x[ids] = v", "x[i, i] = v"),
         *("x[v > 0] = 1", "x[np.eye(5, 4) > 0] = x", "n[ids] = np.nan", "cols[ids] = 300"),
         *("x.take(v)", "x.take(ids, 2)", "x.take(0, mode='x')", "x[:0].take([0], mode='clip')"),
-        *("n.take(ids, out=v)", "x.take(ids, out=x)", "x[:0].put(0, 1)", "x.put(v, 1)"),
+        *("x.take(ids, out=x)", "x[:0].put(0, 1)", "x.put(v, 1)"),
         *("np.take_along_axis(x, ids, 0)", "np.take_along_axis(x, x, 0)", "x.compress([[1]])"),
         *("np.choose([2], [x, x])", "np.choose(v, [1])", "np.choose(i, [])", "np.ix_(cols)"),
         *("x.compress([1] * 6, 0)", "x.repeat([1, 2], 0)", "n.repeat([1, 1, 1, 1, -1])"),
@@ -198,6 +198,15 @@ def test_a_mistake_raises_numpys_error(body):
         function_of("x, v, n, ids, i, cols", body)(*arguments())
     with pytest.raises(plain.type):
         jitted_body(body)(*arguments())
+
+
+def test_take_casts_to_out_where_numpy_does():
+    body = "n.take(ids, out=v)"
+    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+        assert_acts_alike(function_of("x, v, n, ids, i, cols", body), arguments)
+    else:
+        with pytest.raises(TypeError, match="safe"):
+            jitted_body(body)(*arguments())
 
 
 @pytest.mark.parametrize(

@@ -287,3 +287,22 @@ for function in np.argmax, lambda x: np.sort(x)[:, 5000]:
     sys.exit("not interrupted")
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.5.0", reason="new in NumPy 2.5")
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float64", "complex64"])
+def test_descending_keeps_nans_last_and_equals_in_order(dtype):
+    x = np.random.default_rng(0).integers(-3, 4, (3, 50)).astype(dtype)
+    if x.dtype.kind in "fc":
+        x[:, ::7] = np.nan
+    elif x.dtype.kind == "i":
+        x[:, ::7] = np.iinfo(dtype).min
+
+    def descending(x):
+        in_place = x.copy()
+        in_place.sort(0, descending=True)
+        stable = {"stable": True, "descending": True}
+        return in_place, np.sort(x, descending=True), np.sort(x, **stable), x.argsort(**stable)
+
+    for actual, expected in zip(einjit.jit(descending)(x), descending(x), strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)

@@ -105,7 +105,7 @@ def _hypot(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 def _gauss_rule() -> tuple[np.ndarray, np.ndarray]:
     """The positive points and their weights, which `leggauss` gives a digit short."""
     legendre = np.polynomial.Legendre.basis(_ERF_QUADRATURE_POINTS)
-    points = legendre.roots()[_ERF_QUADRATURE_POINTS // 2 :].astype(np.longdouble)
+    points = legendre.roots().real[_ERF_QUADRATURE_POINTS // 2 :].astype(np.longdouble)
     points -= legendre(points) / legendre.deriv()(points)
     return points, 2 / ((1 - points**2) * legendre.deriv()(points) ** 2)
 

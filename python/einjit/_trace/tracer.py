@@ -350,10 +350,8 @@ class Tracer(Stored):
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
         RULES[np.put](self, indices, values, mode)
 
-    def sort(
-        self, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
-    ) -> None:
-        self[...] = np.sort(self, operator.index(axis), kind, order, stable=stable)
+    def sort(self, axis: Any = -1, *args: Any, **keywords: Any) -> None:
+        self[...] = np.sort(self, operator.index(axis), *args, **keywords)
 
     def partition(self, kth: Any, axis: Any = -1, *args: Any, **keywords: Any) -> None:
         self[...] = np.partition(self, kth, operator.index(axis), *args, **keywords)

@@ -137,22 +137,43 @@ def _sortable(a: Any, axis: Any) -> tuple[Tracer, int]:
     return _line(a, axis)
 
 
+def _as_key(x: Any, descending: Any) -> Any:
+    """Its own inverse. A NaN stays one, and so comes last in either order."""
+    if not descending:
+        return x
+    return -x if dtypes.is_inexact(x._dtype) else ~x
+
+
 @follows(np.sort)
 def _sort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Any:
     x, axis = _sortable(a, axis)
+    key = _as_key(x, descending)
     is_stable = stable or str(kind).lstrip("b'").lower().startswith(("s", "m"))
     if is_stable and "float" in x._dtype:  # Equal floats can differ: -0 and 0.
-        return np.take_along_axis(x, _ascending(ops.Argsort, x, axis), axis)
-    return _ascending(ops.Sort, x, axis)
+        return np.take_along_axis(x, _ascending(ops.Argsort, key, axis), axis)
+    return _as_key(_ascending(ops.Sort, key, axis), descending)
 
 
 @follows(np.argsort)
 def _argsort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Any:
-    return _ascending(ops.Argsort, *_line(a, axis))
+    x, axis = _line(a, axis)
+    return _ascending(ops.Argsort, _as_key(x, descending), axis)
 
 
 def _partition(op: type, function: Callable[..., Any], lines: Callable[..., Any]) -> None:

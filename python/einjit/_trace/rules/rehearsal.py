@@ -68,6 +68,8 @@ def _stand_in(name: str, value: Any) -> Any:
     if name in ("ddof", "correction") and value is not OMITTED:
         # Of one element, a whole degree of freedom would draw a warning.
         return 0.5 if isinstance(value, Tracer) or value else 0
+    if name == "include_initial":  # It would need an `out` of two elements.
+        return False
     if name == "dtype" and value is not None:
         known = _numpy_name(dtypes.name_of(value))
         return known if type(value).__module__ == "torch" else value

@@ -84,7 +84,10 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         result = x[(*[slice(None)] * axis, indices)].copy()
     if out is None:
         return result
-    dtypes.check_cast(out._dtype, x._dtype, "safe", "take's out")
+    if "bfloat16" in (x._dtype, out._dtype):
+        dtypes.check_cast(out._dtype, x._dtype, "safe", "take's out")
+    else:  # Which casts NumPy allows depends on its release.
+        np.ones(1, x._dtype).take([0], out=np.ones(1, out._dtype))
     return written(out, result, "take")
 
 
