@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
+# Earlier releases fail or crash on some products with an extent of 0.
+onnxruntime = pytest.importorskip("onnxruntime", minversion="1.32")
 
 OPSETS = (12, 13, 17, 18, 21)
 

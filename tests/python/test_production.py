@@ -228,9 +228,11 @@ def test_no_mapping_is_writable_and_executable():
     code = """
         assert product_is_right(7) and product_is_right(300) and product_is_right(90, "complex128")
         assert einjit.cache_info().kernels > 0
-        assert not [line for line in mappings() if " rwx" in line]
+        assert {line for line in mappings() if " rwx" in line} <= others
     """
-    run(code, EINJIT_BACKEND="xbyak")
+    # Some builds of ctypes, which NumPy imports, have one.
+    before = "import numpy; others = set(open('/proc/self/maps').read().splitlines())"
+    run(code, before, EINJIT_BACKEND="xbyak")
 
 
 @needs_x86
