@@ -194,6 +194,8 @@ def test_a_function_acts_as_in_numpy(body):
     ],
 )
 def test_a_mistake_raises_numpys_error(body):
+    if body == "x[[9], :0]" and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("this NumPy only warns")
     with pytest.raises((IndexError, ValueError, TypeError, OverflowError)) as plain:
         function_of("x, v, n, ids, i, cols", body)(*arguments())
     with pytest.raises(plain.type):

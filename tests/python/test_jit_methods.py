@@ -78,6 +78,7 @@ x.__imatmul__(np.ones((3, 1))); x[:, :2].__imatmul__(np.ones(2)); x[0].__imatmul
 pow(x, 2, None); pow(x, 2, 3); (x > 2) ** 2; x * [1, 2, 3]; [1, 2, 3] * x; len(x[0, 0])
 reversed(x).__next__()
 """.strip().replace("\n", "; ").split("; ")  # fmt: skip
+CHANGED_SINCE_NUMPY_2_0 = ("6, copy=", "'F', copy=", "roll(x, 1.5)", "'i1'), 300)", "x.clip()")
 REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError)
 
 
@@ -98,6 +99,9 @@ def outcome(function):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("call", CALLS)
 def test_a_call_gives_numpys_result_or_is_refused_like_numpys(call):
+    is_old = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+    if is_old and any(text in call for text in CHANGED_SINCE_NUMPY_2_0):
+        pytest.skip("einjit follows later releases of NumPy")
     function = function_of("x, i", f"return {call}", other=OptsOut())
     try:
         expected = outcome(function)
